@@ -1,0 +1,47 @@
+"""The constants that set how hard simulated fingers are to recognise.
+
+A spread is a standard deviation; that of a factor is the standard deviation of its logarithm.
+"""
+
+from typing import NamedTuple
+
+# The share of light that a typical vein takes away, and how much fingers differ in it.
+VEIN_CONTRAST = 0.08
+VEIN_CONTRAST_SPREAD = 0.3
+# Scales the blur that tissue adds to every vein.
+VEIN_BLUR = 1.0
+# Some fingers show hardly any veins.
+FAINT_FINGER_SHARE = 0.1
+FAINT_FINGER_CONTRAST = 0.4
+
+# Blotches that belong to the finger, and so help a matcher.
+TISSUE_MOTTLING = 0.015
+# Blotches and shading that are new in every image, and so hinder it.
+PASSING_MOTTLING = 0.009
+UNEVEN_LIGHT = 0.08
+
+# Now and then a capture goes wrong; the size of the slip is uniform in these ranges.
+LARGE_ROLL_SHARE = 0.05
+LARGE_ROLL_DEGREES = (25.0, 40.0)
+BAD_EXPOSURE_SHARE = 0.08
+BAD_EXPOSURE_FACTOR = (1.8, 2.8)
+
+
+class Spread(NamedTuple):
+    """A variation with one part shared by all captures of a session and one part new in each."""
+
+    session: float
+    capture: float
+
+
+ROLL_DEGREES = Spread(7.0, 5.0)
+TILT_DEGREES = Spread(2.0, 1.5)  # in the image plane, and as much again in pitch
+SHIFT_ALONG_MM = Spread(1.5, 1.0)
+SHIFT_ACROSS_MM = Spread(0.8, 0.6)
+SHIFT_TO_CAMERA_MM = Spread(1.2, 0.8)
+FLEXION_DEGREES = Spread(3.0, 2.0)
+SKIN_SLIP_MM = Spread(0.2, 0.12)  # soft tissue does not move as a rigid body
+EXPOSURE = Spread(0.18, 0.12)
+RIM_LIGHT = Spread(0.4, 0.3)
+VEIN_DILATION = Spread(0.2, 0.06)  # of all veins together
+LOCAL_DILATION = Spread(0.3, 0.12)  # from one patch of skin to the next

@@ -1,0 +1,63 @@
+"""Random streams and the smooth fields that the rest of the simulator is built from."""
+
+from enum import IntEnum
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Field = NDArray[Any]
+
+
+class Stream(IntEnum):
+    """What random numbers are drawn for, so that no draw depends on any other."""
+
+    ANATOMY = 1
+    SESSION = 2
+    CAPTURE = 3
+    IMAGE = 4
+    DEVICE = 5
+    FIXTURES = 6
+    EMPTY_FRAME = 7
+
+    def generator(self, *keys: int) -> np.random.Generator:
+        return np.random.default_rng([self.value, *keys])
+
+
+def view_key(view_degrees: float) -> int:
+    """Turn a view into a key for a random stream; whole turns make no difference."""
+    return round(view_degrees * 1000) % 360_000
+
+
+def white_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Field:
+    return rng.standard_normal(shape, dtype=np.float32)
+
+
+def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], grain_px: float) -> Field:
+    """Return a 2-D field of roughly unit spread whose blotches are `grain_px` wide."""
+    height, width = shape
+    coarse = white_noise(rng, (int(height / grain_px) + 2, int(width / grain_px) + 2))
+    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+
+
+def decay(distance: Field, length: float) -> Field:
+    """Return an exponential that starts at one."""
+    # The cap keeps the tails out of the denormal range, where arithmetic is very slow.
+    return np.exp(np.maximum(distance / -length, -25))
+
+
+def bell(distance: Field, width: float) -> Field:
+    """Return a Gaussian of height one."""
+    return decay(np.square(distance), 2 * width**2)
+
+
+def ramp(inside: Field, width: float) -> Field:
+    """Return a soft step that rises from zero to one over `width`, centred on zero."""
+    return np.clip(inside / width + 0.5, 0, 1)
+
+
+def sample(field: Field, columns: Field, rows: Field, border: int = cv2.BORDER_REPLICATE) -> Field:
+    """Read a field between its pixels."""
+    x, y = (np.ascontiguousarray(axis, np.float32) for axis in np.broadcast_arrays(columns, rows))
+    return cv2.remap(field, x, y, cv2.INTER_LINEAR, borderMode=border)

@@ -1,0 +1,87 @@
+"""Where a posed finger falls in the image, and which part of its skin faces the camera.
+
+The side in view is described on a *strip*: a straightened picture of the finger with one column
+for each of `skin.ALONG_MM` and one row for each of `OFFSETS`.
+"""
+
+import cmath
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import skin
+from .anatomy import Anatomy
+from .capture import Capture
+from .devices import Device
+from .fields import Field, sample
+
+OFFSETS = np.linspace(-1, 1, 80, dtype=np.float32)[:, None]  # from one edge to the other
+FACING = np.sqrt(1 - OFFSETS**2)  # the cosine between the skin's normal and the line of sight
+STRIP_SHAPE = (len(OFFSETS), len(skin.ALONG_MM))
+
+TIP_ROUNDING_MM = 9.0
+TISSUE_REFRACTIVE_INDEX = 1.4
+
+
+@dataclass(frozen=True)
+class Projection:
+    tip_angle: float
+    # For each pixel of the image:
+    inside_mm: Field  # distance from the outline, negative outside the finger
+    strip_column: Field
+    strip_row: Field
+    # For each pixel of the strip:
+    along_mm: Field
+    around_mm: Field
+
+    def to_strip(self, skin_map: Field, depth_mm: float = 0.0) -> Field:
+        """Look at a map that lies `depth_mm` under the skin."""
+        # Where the skin turns away, the refracted ray runs sideways as it goes down.
+        parallax_mm = depth_mm * OFFSETS / TISSUE_REFRACTIVE_INDEX
+        return skin.read(skin_map, self.along_mm, self.around_mm + parallax_mm)
+
+    def to_image(self, strip: Field) -> Field:
+        return sample(strip, self.strip_column, self.strip_row)
+
+
+def project(anatomy: Anatomy, capture: Capture, view_degrees: float, device: Device) -> Projection:
+    to_view = cmath.rect(1, math.radians(view_degrees))
+    shift_mm, tilt_degrees = capture.shift_mm * to_view, capture.tilt_degrees * to_view
+    pitch = math.radians(tilt_degrees.imag)
+    turn = math.radians(view_degrees + capture.roll_degrees)
+    # An ellipse seen from any side projects like a circle; this is that circle's size and turn.
+    ellipse = complex(math.cos(turn), anatomy.thickness_ratio * math.sin(turn))
+
+    along_mm, across_mm = device.axes_mm(tilt_degrees.real)
+    along_mm -= device.along_mm + capture.shift_along_mm
+    across_mm -= device.across_mm + shift_mm.real
+    relative_distance = 1 - (shift_mm.imag + pitch * along_mm) / device.camera_distance_mm
+    along_mm *= relative_distance
+    across_mm *= relative_distance
+
+    centre_mm = (_flexed_centre_line_mm(anatomy, capture) * cmath.rect(1, turn)).real
+    column, only_row = skin.column(along_mm), np.zeros_like(along_mm)
+    centre_mm, half_width_mm = (
+        sample(profile.astype(np.float32)[None], column, only_row)
+        for profile in (centre_mm, abs(ellipse) * anatomy.half_width_mm)
+    )
+    offset = (across_mm - centre_mm) / half_width_mm
+    into_tip = np.maximum(1 + (along_mm - anatomy.tip_mm) / TIP_ROUNDING_MM, 0)
+
+    around_mm = skin.RADIUS_MM * (np.arcsin(OFFSETS) - cmath.phase(ellipse))
+    return Projection(
+        tip_angle=device.tip_angle + tilt_degrees.real,
+        inside_mm=half_width_mm * (1 - np.sqrt(offset**2 + into_tip**2)),
+        strip_column=column,
+        strip_row=(offset + 1) * ((len(OFFSETS) - 1) / 2),
+        along_mm=skin.ALONG_MM + pitch * skin.RADIUS_MM * FACING,
+        around_mm=around_mm + capture.skin_slip_mm,
+    )
+
+
+def _flexed_centre_line_mm(anatomy: Anatomy, capture: Capture) -> Field:
+    """Bend the finger at both joints, leaving the bone between them where it is."""
+    past_joint_mm = abs(skin.ALONG_MM) - anatomy.joints_mm[1]
+    rounded_hinge_mm = 2 * np.logaddexp(0, past_joint_mm / 2)
+    return anatomy.centre_line_mm + 1j * math.radians(capture.flexion_degrees) * rounded_hinge_mm
