@@ -6,7 +6,7 @@ A spread is a standard deviation; that of a factor is the standard deviation of 
 from typing import NamedTuple
 
 # The share of light that a typical vein takes away, and how much fingers differ in it.
-VEIN_CONTRAST = 0.08
+VEIN_CONTRAST = 0.1
 VEIN_CONTRAST_SPREAD = 0.3
 # Scales the blur that tissue adds to every vein.
 VEIN_BLUR = 1.0
@@ -17,11 +17,11 @@ FAINT_FINGER_CONTRAST = 0.4
 # Blotches that belong to the finger, and so help a matcher.
 TISSUE_MOTTLING = 0.015
 # Blotches and shading that are new in every image, and so hinder it.
-PASSING_MOTTLING = 0.009
+PASSING_MOTTLING = 0.007
 UNEVEN_LIGHT = 0.08
 
 # Now and then a capture goes wrong; the size of the slip is uniform in these ranges.
-LARGE_ROLL_SHARE = 0.05
+LARGE_ROLL_SHARE = 0.03
 LARGE_ROLL_DEGREES = (25.0, 40.0)
 BAD_EXPOSURE_SHARE = 0.08
 BAD_EXPOSURE_FACTOR = (1.8, 2.8)
@@ -34,7 +34,7 @@ class Spread(NamedTuple):
     capture: float
 
 
-ROLL_DEGREES = Spread(7.0, 5.0)
+ROLL_DEGREES = Spread(5.5, 4.0)  # two sessions differ by about ten degrees
 TILT_DEGREES = Spread(2.0, 1.5)  # in the image plane, and as much again in pitch
 SHIFT_ALONG_MM = Spread(1.5, 1.0)
 SHIFT_ACROSS_MM = Spread(0.8, 0.6)
@@ -44,4 +44,4 @@ SKIN_SLIP_MM = Spread(0.2, 0.12)  # soft tissue does not move as a rigid body
 EXPOSURE = Spread(0.18, 0.12)
 RIM_LIGHT = Spread(0.4, 0.3)
 VEIN_DILATION = Spread(0.2, 0.06)  # of all veins together
-LOCAL_DILATION = Spread(0.3, 0.12)  # from one patch of skin to the next
+LOCAL_DILATION = Spread(0.22, 0.1)  # from one patch of skin to the next
