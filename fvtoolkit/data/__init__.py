@@ -1,0 +1,1 @@
+"""Labels for the images of a database, and simulated databases."""

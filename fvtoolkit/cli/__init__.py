@@ -1,0 +1,49 @@
+"""The command `fvtool`. Commands parse, call the library and print."""
+
+from typing import Any
+
+import click
+
+import fvtoolkit
+from fvtoolkit.cli import inspection, main_job, synthetic
+from fvtoolkit.errors import FingerVeinError
+
+
+class _Failed(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FingerVeinError as error:
+            raise _Failed(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(fvtoolkit.__version__, prog_name="fvtool")
+def main() -> None:
+    """Finger-vein recognition, from raw near-infrared images to error rates.
+
+    \b
+    Try 'fvtool demo'. On your own images:
+      fvtool preprocess raw/ out/
+      fvtool templates --fuse majority
+      fvtool match --fusion sum
+    """
+
+
+for command in (
+    synthetic.demo,
+    main_job.preprocess,
+    main_job.templates,
+    main_job.match,
+    inspection.show,
+    inspection.methods,
+    synthetic.simulate,
+):
+    main.add_command(command)

@@ -1,0 +1,69 @@
+"""Options and output that the commands share. Nothing heavy is imported here: help stays quick."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from fvtoolkit.pipeline.parallel import Runner
+    from fvtoolkit.workspace import Workspace
+
+PATH = click.Path(path_type=Path)
+
+workspace_argument = click.argument("folder", metavar="[WS]", type=PATH, required=False)
+jobs_option = click.option(
+    "--jobs", "-j", type=click.IntRange(min=1), help="Cores to use.  [default: all]"
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+cropped_option = click.option("--cropped", is_flag=True, help="The images are ROIs already.")
+tip_option = click.option(
+    "--tip",
+    type=click.Choice(["right", "down", "left", "up"]),
+    help="Where the fingertip points in the images.  [default: found from the finger]",
+)
+
+
+def make_runner(jobs: int | None) -> "Runner":
+    import cv2
+
+    from fvtoolkit.pipeline.parallel import Runner
+
+    cv2.setNumThreads(1)  # the runner fills the cores, with whole images
+    return Runner(jobs, progress=True)
+
+
+def open_workspace(folder: Path | None) -> "Workspace":
+    """The given workspace, else the current folder if it is one, else `out`."""
+    from fvtoolkit.data.labels import WORKSPACE_MARKER
+    from fvtoolkit.workspace import Workspace
+
+    return Workspace(folder or ("." if Path(WORKSPACE_MARKER).exists() else "out"))
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], words: int = 1) -> None:
+    """The first `words` columns are text and align left; the others are numbers."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, title in enumerate(header):
+        table.add_column(
+            title.replace(" at ", " at\n"), justify="left" if index < words else "right"
+        )
+    for row in rows:
+        table.add_row(*map(Text, row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)

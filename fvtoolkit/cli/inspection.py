@@ -1,0 +1,61 @@
+"""Commands that show what the toolkit has and does."""
+
+from pathlib import Path
+
+import click
+
+from fvtoolkit.cli import common
+from fvtoolkit.cli.common import PATH
+from fvtoolkit.errors import InputError
+
+
+@click.command()
+@click.argument("image", type=PATH)
+@click.argument("other", metavar="[IMAGE]", type=PATH, required=False)
+@click.option("--output", "-o", type=PATH, default="stages.png", show_default=True)
+@common.cropped_option
+@common.tip_option
+@common.json_option
+def show(
+    image: Path, other: Path | None, output: Path, cropped: bool, tip: str | None, as_json: bool
+) -> None:
+    """Draw every stage of an image; for two, also how they match."""
+    from fvtoolkit.files import write_bytes
+    from fvtoolkit.images import encode_png
+    from fvtoolkit.pipeline import stages
+
+    paths = [image, other] if other else [image]
+    if output.suffix.lower() != ".png" or output.resolve() in [path.resolve() for path in paths]:
+        raise InputError("--output must be a PNG file other than the images.")
+    picture, fingers, score = stages.show(paths, cropped=cropped, tip=tip)
+    write_bytes(output, encode_png(picture))
+    qualities = [vars(finger.quality) for finger in fingers]
+    if as_json:
+        common.print_json({"picture": str(output), "quality": qualities, "score": score})
+        return
+    rows = [
+        [str(path), *(f"{value:.2f}" for value in quality.values())]
+        for path, quality in zip(paths, qualities, strict=True)
+    ]
+    common.print_table(["Image", "Quality", "Contrast", "Saturation", "Boundary"], rows)
+    if score is not None:
+        click.echo(f"curvcode score: {score:.3f}")
+    common.say(f"Picture: {output}")
+
+
+@click.command()
+@common.json_option
+def methods(as_json: bool) -> None:
+    """List the methods and their settings."""
+    from fvtoolkit.registry import method_class, method_names, setting_defaults
+
+    entries = [
+        {key: getattr(method_class(name), key) for key in ("name", "family", "trained", "summary")}
+        | {"settings": setting_defaults(name)}
+        for name in method_names()
+    ]
+    if as_json:
+        common.print_json(entries)
+    else:
+        rows = [[e["name"], e["family"], e["summary"], ", ".join(e["settings"])] for e in entries]
+        common.print_table(["Method", "Family", "What it is", "Settings"], rows, words=4)

@@ -1,0 +1,190 @@
+"""The three commands that lead from raw images to error rates."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fvtoolkit.cli import common
+from fvtoolkit.cli.common import PATH, say
+from fvtoolkit.errors import InputError
+
+
+@click.command()
+@click.argument("raw", type=PATH)
+@click.argument("out", type=PATH)
+@click.option(
+    "--manifest", type=PATH, help="A CSV of path, subject, finger, session, capture, view."
+)
+@click.option("--pattern", help="Labels in the paths, such as '{subject}/{finger}_{capture}.png'.")
+@click.option("--layout", metavar="NAME", help="The layout of a public database.")
+@common.cropped_option
+@common.tip_option
+@click.option(
+    "--sheets",
+    type=click.IntRange(min=0),
+    default=1,
+    show_default=True,
+    help="Contact sheets to draw, the doubtful captures first.",
+)
+@common.jobs_option
+@common.json_option
+def preprocess(
+    raw: Path,
+    out: Path,
+    manifest: Path | None,
+    pattern: str | None,
+    layout: str | None,
+    cropped: bool,
+    tip: str | None,
+    sheets: int,
+    jobs: int | None,
+    as_json: bool,
+) -> None:
+    """Find the fingers in RAW and write masks and ROIs to OUT.
+
+    Without a source of labels, a manifest.csv in RAW or a known layout is used; failing that,
+    each folder is one finger.
+    """
+    from fvtoolkit.data.labels import label_images
+    from fvtoolkit.pipeline.preparation import preprocess_folder
+    from fvtoolkit.pipeline.sheets import write_sheets
+
+    labelling = label_images(raw, manifest, pattern, layout)
+    captures, unmatched = labelling.captures, labelling.unmatched
+    fingers = len({capture.identity for capture in captures})
+    say(f"Labels from {labelling.source}: {len(captures):,} images of {fingers:,} fingers.")
+    if unmatched:
+        say(f"Left out {len(unmatched):,} images without labels, such as {unmatched[0]!r}.")
+
+    runner = common.make_runner(jobs)
+    workspace, new = preprocess_folder(raw, out, captures, cropped=cropped, tip=tip, runner=runner)
+    pages = write_sheets(workspace, sheets)
+    statuses = Counter(outcome.status for outcome in workspace.outcomes().values())
+    if as_json:
+        common.print_json({"images": len(captures), "processed": new, "status": statuses})
+    else:
+        counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+        click.echo(f"{counts} ({len(captures) - new:,} already current). See {out / 'samples.csv'}")
+        if pages:
+            say(f"Check the boundaries in {pages[0]}")
+    if not statuses["ok"]:
+        raise InputError("No image holds a usable finger. If they are ROIs already, add --cropped.")
+
+
+@click.command()
+@common.workspace_argument
+@click.option(
+    "--method",
+    "-m",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="Repeatable; see 'fvtool methods'.  [default: lmc, wld, emc, kumar, curvcode]",
+)
+@click.option("--fuse", type=click.Choice(["majority"]), help="Add the vote and its patch masks.")
+@click.option("--voters", metavar="A,B,...", help="Who votes.  [default: lmc,wld,emc,kumar]")
+@click.option("--quorum", type=click.IntRange(min=1), help="Votes needed.  [default: over half]")
+@click.option("--patch-size", "-p", type=int, help="p of the patch mask.  [default: 10]")
+@click.option("--zeta", type=int, help="Vein pixels that mark a patch.  [default: 10]")
+@click.option(
+    "--surface",
+    type=click.Choice(["cylinder", "ellipse", "flat"]),
+    help="How fingers are unrolled; flat is ROI3.  [default: cylinder]",
+)
+@click.option("--set", "changes", multiple=True, metavar="METHOD.KEY=VALUE", help="Any setting.")
+@click.option("--png", is_flag=True, help="Also write the maps as pictures.")
+@common.jobs_option
+@common.json_option
+def templates(
+    folder: Path | None,
+    names: tuple[str, ...],
+    fuse: str | None,
+    surface: str | None,
+    changes: tuple[str, ...],
+    png: bool,
+    jobs: int | None,
+    as_json: bool,
+    **vote: Any,
+) -> None:
+    """Extract templates in the workspace WS (default: here, or out/)."""
+    from fvtoolkit.pipeline.extraction import export_pictures, extract_templates
+    from fvtoolkit.registry import DEFAULT_METHODS, create_method, setting_defaults
+
+    settings: dict[str, dict[str, Any]] = {
+        name.lower(): {"surface": surface}
+        if surface and "surface" in setting_defaults(name)
+        else {}
+        for name in (*(names or DEFAULT_METHODS), *([fuse] if fuse else []))
+    }
+    given = [f"majority.{key}={value}" for key, value in vote.items() if value is not None]
+    for change in (*given, *changes):
+        target, _, value = change.partition("=")
+        name, _, key = target.partition(".")
+        if not key or not value:
+            raise InputError(f"--set takes METHOD.KEY=VALUE, such as lmc.sigma=3, not {change!r}.")
+        if name not in settings:
+            raise InputError(f"{change} has no effect without '--method {name}'.")
+        settings[name][key] = value
+    methods = [create_method(name, **values) for name, values in settings.items()]
+
+    workspace = common.open_workspace(folder)
+    counts = extract_templates(workspace, methods, runner=common.make_runner(jobs))
+    for name in counts if png else ():
+        export_pictures(workspace, name)
+    if as_json:
+        common.print_json(
+            {n: {"templates": total, "new": new} for n, (total, new) in counts.items()}
+        )
+    else:
+        rows = [[name, f"{total:,}", f"{new:,}"] for name, (total, new) in counts.items()]
+        common.print_table(["Method", "Templates", "New"], rows)
+
+
+@click.command()
+@common.workspace_argument
+@click.option(
+    "--method",
+    "-m",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="Repeatable.  [default: all that have templates]",
+)
+@click.option(
+    "--protocol",
+    metavar="NAME",
+    help="all, fvc or sessions.  [default: sessions if fingers came back, else all]",
+)
+@click.option("--fusion", metavar="RULE", help="Fuse views, and then methods: sum or max.")
+@click.option("--view", "views", multiple=True, help="Use only this view. Repeatable.")
+@click.option(
+    "--enrol-view",
+    "enrol_views",
+    multiple=True,
+    help="Compare each probe view with this enrolled one. Repeated, the best score counts.",
+)
+@click.option("--scores", "scores_file", type=PATH, help="Export one method's scores as CSV.")
+@common.jobs_option
+@common.json_option
+def match(
+    folder: Path | None, names: tuple[str, ...], jobs: int | None, as_json: bool, **options: Any
+) -> None:
+    """Compare the templates in WS and report error rates."""
+    from fvtoolkit.evaluation.report import write_report
+    from fvtoolkit.pipeline import matching
+
+    workspace = common.open_workspace(folder)
+    evaluation = matching.match(workspace, names, runner=common.make_runner(jobs), **options)
+    report = write_report(evaluation, workspace.folder / "results")
+    best = evaluation.results[0]
+    say(
+        f"Protocol {evaluation.settings['protocol']}: {best.mated_pairs:,} mated and "
+        f"{best.non_mated_pairs:,} non-mated pairs."
+    )
+    if as_json:
+        common.print_json(evaluation.figures())
+    else:
+        common.print_table(*evaluation.table())
+    say(f"Report: {report}")

@@ -1,0 +1,58 @@
+"""Commands on simulated fingers."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fvtoolkit.cli import common, main_job
+from fvtoolkit.cli.common import PATH, say
+
+_COUNT = click.IntRange(min=1)
+_DEMO_FINGERS = 40
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.option("--fingers", type=_COUNT, default=20)
+@click.option("--seed", type=click.IntRange(min=0), default=0)
+@click.option("--sessions", type=_COUNT, default=2, help="Capture sessions.")
+@click.option("--captures", type=_COUNT, default=3, help="Captures in each session.")
+@click.option(
+    "--view",
+    "views",
+    type=click.FloatRange(-360, 360),
+    multiple=True,
+    default=(-45.0, 0.0, 45.0),
+    help="Degrees around the finger. Repeatable.",
+)
+@click.option(
+    "--device",
+    default="slot",
+    help="slot, backlit, upright, rimlit, glare, tilted, overhang or mirrored.",
+)
+@click.option("--truth", type=PATH, help="Write the true finger and vein masks to this folder.")
+@common.jobs_option
+def simulate(folder: Path, fingers: int, jobs: int | None, **options: Any) -> None:
+    """Write a labelled database of synthetic fingers to DIR."""
+    from fvtoolkit.pipeline.simulation import simulate_database
+
+    captures = simulate_database(folder, fingers, runner=common.make_runner(jobs), **options)
+    say(f"Simulated {len(captures):,} images of {fingers:,} fingers in {folder}")
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=PATH, default="demo")
+@common.jobs_option
+@click.pass_context
+def demo(context: click.Context, folder: Path, jobs: int | None) -> None:
+    """Run the whole job on simulated three-view fingers."""
+    raw, out = folder / "raw", folder / "out"
+    context.invoke(simulate, folder=raw, fingers=_DEMO_FINGERS, jobs=jobs)
+    say(f"\n$ fvtool preprocess {raw} {out}  # the first run also compiles the kernels")
+    context.invoke(main_job.preprocess, raw=raw, out=out, jobs=jobs)
+    say(f"\n$ fvtool templates {out} --fuse majority")
+    context.invoke(main_job.templates, folder=out, fuse="majority", jobs=jobs)
+    say(f"\n$ fvtool match {out} --fusion sum")
+    context.invoke(main_job.match, folder=out, fusion="sum", jobs=jobs)
+    say("These fingers are synthetic: the figures say nothing about real ones.")

@@ -1,0 +1,130 @@
+"""Finding the images of a folder, and deciding whose they are."""
+
+import os
+import posixpath
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fvtoolkit.data.layouts import LAYOUTS, Layout, pattern_layout
+from fvtoolkit.data.manifest import read_manifest
+from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.records import Capture, natural_key
+
+SUFFIXES = (".bmp", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm")
+WORKSPACE_MARKER = "workspace.json"
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Labelled captures, where their labels came from, and the images that were left out."""
+
+    captures: list[Capture]
+    source: str
+    unmatched: list[str]
+
+
+def label_images(
+    raw: Path, manifest: Path | None = None, pattern: str | None = None, layout: str | None = None
+) -> Labelling:
+    """Label by the one source given, else by `manifest.csv`, a known layout or the folders."""
+    if sum(source is not None for source in (manifest, pattern, layout)) > 1:
+        raise InputError("Give only one of a manifest, a pattern and a layout.")
+    if not raw.is_dir():
+        raise InputError(f"{raw} is not a folder. Give the folder that holds the raw images.")
+    if (raw / WORKSPACE_MARKER).exists():
+        raise InputError(f"{raw} is a workspace. Give the folder that holds the raw images.")
+    paths, manifests = _walk(raw)
+    if not paths:
+        raise InputError(f"{raw} holds no images ({', '.join(SUFFIXES)}).")
+
+    if manifest is not None:
+        captures, source = read_manifest(manifest, raw), f"the manifest {manifest}"
+    elif pattern is not None:
+        captures, source = _by_layout(pattern_layout(pattern), paths), f"the pattern {pattern}"
+    elif layout is not None:
+        if layout.lower() not in LAYOUTS:
+            raise unknown("layout", layout, LAYOUTS)
+        captures, source = _by_layout(LAYOUTS[layout.lower()], paths), f"the layout {layout}"
+    else:
+        captures, source = _recognise(raw, paths, manifests)
+
+    labelled = {capture.path for capture in captures}
+    if labelled.isdisjoint(paths):
+        raise InputError(
+            f"No path in {source} names an image in {raw}: it has {captures[0].path!r} "
+            f"where the folder has {paths[0]!r}."
+        )
+    unmatched = [path for path in paths if path not in labelled]
+    return Labelling(_into_samples(captures, source), source, unmatched)
+
+
+def _walk(raw: Path) -> tuple[list[str], list[str]]:
+    """The images and the manifests below a folder, without system litter and workspaces."""
+    images, manifests = [], []
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
+
+    for folder, subfolders, files in os.walk(raw, onerror=refuse, followlinks=True):
+        here = Path(folder)
+        loops = here.is_symlink() and here.parent.resolve().is_relative_to(here.resolve())
+        if loops or WORKSPACE_MARKER in files:
+            subfolders.clear()
+            continue
+        subfolders[:] = [name for name in subfolders if name[0] != "." and name != "__MACOSX"]
+        prefix = "" if here == raw else here.relative_to(raw).as_posix() + "/"
+        for name in files:
+            if name.lower() == "manifest.csv":
+                manifests.append(prefix + name)
+            elif name[0] != "." and name.lower().endswith(SUFFIXES):
+                images.append(prefix + name)
+    return sorted(images, key=natural_key), sorted(manifests, key=len)
+
+
+def _recognise(raw: Path, paths: list[str], manifests: list[str]) -> tuple[list[Capture], str]:
+    if manifests:
+        manifest, wrapper = raw / manifests[0], posixpath.dirname(manifests[0])
+        if wrapper and len(manifests) > 1:
+            raise InputError(f"{raw} holds several databases. Give one, such as {manifest.parent}.")
+        captures = read_manifest(manifest, manifest.parent)
+        captures = [replace(c, path=posixpath.join(wrapper, c.path)) for c in captures]
+        return captures, f"the manifest {manifest}"
+    for layout in LAYOUTS.values():
+        captures = layout.label(paths)
+        if 2 * len(captures) > len(paths):
+            return captures, f"the layout {layout.name}"
+    top = raw.resolve().name or "finger"
+    captures = [Capture(path, finger=posixpath.dirname(path) or top) for path in paths]
+    return captures, "the folders, one finger each"
+
+
+def _by_layout(layout: Layout, paths: list[str]) -> list[Capture]:
+    captures = layout.label(paths)
+    if not captures:
+        raise InputError(f"No image fits {layout.name!r}. A path here looks like {paths[0]!r}.")
+    return captures
+
+
+def _into_samples(captures: list[Capture], source: str) -> list[Capture]:
+    """Number the captures that have no number, and check that each image has its own place."""
+    captures = sorted(captures, key=lambda capture: natural_key(capture.path))
+    for path, count in Counter(capture.path for capture in captures).items():
+        if count > 1:
+            raise InputError(f"{path!r} stands {count} times in {source}. Keep one.")
+    several_views = len({capture.view for capture in captures}) > 1
+    counts: Counter[tuple[str, str]] = Counter()
+    places: dict[object, str] = {}
+    for index, capture in enumerate(captures):
+        # Views are never paired by their order: one missing file would shift all the rest.
+        if not capture.capture and not several_views:
+            counts[capture.identity, capture.session] += 1
+            number = counts[capture.identity, capture.session]
+            capture = captures[index] = replace(capture, capture=str(number))
+        other = places.setdefault((capture.sample, capture.view), capture.path)
+        if other != capture.path:
+            raise InputError(
+                f"{other!r} and {capture.path!r} have the same labels in {source}. "
+                "Tell them apart by session, capture or view."
+            )
+    return captures

@@ -1,0 +1,50 @@
+"""Every error that the toolkit raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+from enum import StrEnum
+
+
+class FingerVeinError(Exception):
+    """Base of the toolkit's errors. The message says what is wrong and how to mend it."""
+
+
+class InputError(FingerVeinError, ValueError):
+    """An argument, label or setting cannot be used."""
+
+
+class StorageError(FingerVeinError):
+    """A workspace or template is missing, damaged, out of date or cannot be written."""
+
+
+class Failure(StrEnum):
+    """Why a capture gave no finger: the values of `status` in `samples.csv`, beside `ok`."""
+
+    MISSING = "missing"
+    UNREADABLE = "unreadable"
+    TOO_LARGE = "too-large"
+    TOO_SMALL = "too-small"
+    BLANK = "blank"
+    SATURATED = "saturated"
+    NOISE = "noise"
+    NO_FINGER = "no-finger"
+
+
+class CaptureError(FingerVeinError):
+    """An image holds no usable finger. Batches record the `failure` and go on."""
+
+    def __init__(self, failure: Failure, detail: str) -> None:
+        super().__init__(failure, detail)
+        self.failure = failure
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.failure}: {self.detail}"
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest right one."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")

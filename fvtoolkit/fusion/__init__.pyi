@@ -1,0 +1,3 @@
+from .scores import fuse_scores as fuse_scores
+from .vote import majority_vote as majority_vote
+from .vote import patch_mask as patch_mask

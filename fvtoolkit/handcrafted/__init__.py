@@ -1,0 +1,5 @@
+"""Vein extractors that need no training, and their matchers."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

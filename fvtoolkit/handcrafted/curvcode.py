@@ -1,0 +1,81 @@
+"""The curvature code: three bits for every cell of the unrolled finger.
+
+The bits are the signs of the second derivatives of log intensity, less their local trend. Signs
+ignore exposure and contrast, and describe faint tissue structure as fully as the darkest veins.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from fvtoolkit.handcrafted.code_matcher import CODE_SHAPE, anchor_planes, match_codes
+from fvtoolkit.handcrafted.filters import apply_bank, gaussian_derivatives
+from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.method import Arrays, Method
+from fvtoolkit.preprocessing.edges import shrink
+from fvtoolkit.preprocessing.quality import unclipped
+from fvtoolkit.preprocessing.roi import unroll
+from fvtoolkit.records import Finger
+
+_ANCHORS = 500
+_TREND_CELLS = 8
+_SPECK = 3  # a blob this many times the usual curvature is dust or a reflection
+_SPECK_REACH = np.ones((5, 5), np.uint8)
+
+
+@dataclass(frozen=True)
+class CurvatureCode(Method):
+    name = "curvcode"
+    family = "handcrafted"
+    summary = "Signs of curvature on the unrolled finger, matched in three parts (the default)"
+    non_mated = (0.09, 0.02)
+
+    surface: str = "cylinder"
+    sigma: float = 2.2
+
+    def describe(self, finger: Finger) -> Arrays:
+        shape = 2 * CODE_SHAPE[0], 2 * CODE_SHAPE[1]
+        surface = unroll(finger.roi1, finger.shaft, self.surface, shape, np.float32)
+        return curvature_code(surface, self.sigma)
+
+    def similarity(
+        self, probes: Sequence[Arrays], references: Sequence[Arrays], wanted: np.ndarray
+    ) -> np.ndarray:
+        return match_codes(probes, references, wanted)[0]
+
+    def half_turn(self, arrays: Arrays) -> Arrays:
+        # Second derivatives keep their sign under a half turn, and a probe needs no anchors.
+        return {name: arrays[name][..., ::-1, ::-1] for name in ("signs", "valid")}
+
+
+def curvature_code(surface: np.ndarray, sigma: float = 2.2) -> Arrays:
+    """The code of an unrolled finger of 96 x 192 float32 grey levels. See `match_codes`."""
+    require_within("sigma", sigma, 0.5, 16)
+    log = cv2.log(surface + 8)
+    hessian = apply_bank(log - log.mean(), gaussian_derivatives(sigma, first_order=False))
+    cells = shrink(hessian.reshape(-1, hessian.shape[2]), 2)[0].reshape(3, *CODE_SHAPE)
+    valid = unclipped(shrink(surface, 2)[0]) & ~_specks(*cells)
+
+    # The rim shades every finger alike along its rows, and would make strangers match.
+    cells -= cells.mean(axis=2, keepdims=True)
+    cells -= [_blur(plane, _TREND_CELLS) for plane in cells]
+
+    energy = cells * cells
+    scale = np.sqrt(energy.mean(axis=(1, 2), keepdims=True) * _blur(energy.sum(axis=0), 3))
+    sureness = (cells / (scale + 1e-20) * anchor_planes(3)).sum(axis=0) * valid
+    least = max(np.partition(sureness.ravel(), -_ANCHORS - 1)[-_ANCHORS - 1], 0)
+    return {"signs": cells > 0, "valid": valid, "anchors": sureness > least}
+
+
+def _specks(fxx: np.ndarray, fyy: np.ndarray, fxy: np.ndarray) -> np.ndarray:
+    """Spots that curve sharply both ways. They sit on the device, so every finger has them."""
+    usual = np.partition((np.abs(fxx) + np.abs(fyy)).ravel(), fxx.size // 2)[fxx.size // 2]
+    spots = fxx * fyy - fxy * fxy > (_SPECK * usual) ** 2
+    return cv2.dilate(spots.view(np.uint8), _SPECK_REACH) > 0
+
+
+def _blur(plane: np.ndarray, sigma: int) -> np.ndarray:
+    side = 4 * sigma + 1
+    return cv2.GaussianBlur(plane, (side, side), sigma, borderType=cv2.BORDER_REFLECT)

@@ -1,0 +1,26 @@
+"""Cleaning binary vein maps."""
+
+import cv2
+import numpy as np
+
+from fvtoolkit.jit import kernel
+
+MIN_AREA = 30
+
+
+def drop_fragments(veins: np.ndarray) -> np.ndarray:
+    """The map without its 8-connected pieces of under `MIN_AREA` pixels."""
+    count, labels = cv2.connectedComponents(veins.view(np.uint8))
+    return _in_large_pieces(labels.ravel(), count).reshape(veins.shape)
+
+
+@kernel
+def _in_large_pieces(labels: np.ndarray, count: int) -> np.ndarray:
+    areas = np.zeros(count, np.int32)
+    for label in labels:
+        if label:
+            areas[label] += 1
+    kept = np.empty(len(labels), np.bool_)
+    for index in range(len(labels)):
+        kept[index] = areas[np.uint64(labels[index])] >= MIN_AREA
+    return kept

@@ -1,0 +1,21 @@
+"""The argument checks that the extractors share. Kernels check no bounds, so these must."""
+
+import numpy as np
+
+from fvtoolkit.errors import InputError
+from fvtoolkit.images import grey_levels
+
+
+def image_and_mask(image: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The image on the scale 0 to 255, and its mask as booleans. No mask means all finger."""
+    image = grey_levels(np.asarray(image))
+    if mask is None:
+        return image, np.ones(image.shape, np.bool_)
+    if np.shape(mask) != image.shape:
+        raise InputError(f"The mask has shape {np.shape(mask)}, but the image {image.shape}.")
+    return image, np.ascontiguousarray(mask, np.bool_)
+
+
+def require_within(name: str, value: float, lowest: float, highest: float) -> None:
+    if not lowest <= value <= highest:
+        raise InputError(f"{name} must be from {lowest:g} to {highest:g}, not {value}.")

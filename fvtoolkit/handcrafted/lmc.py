@@ -1,0 +1,193 @@
+"""Local maximum curvature (Miura, Nagasaka and Miyatake, 2007)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fvtoolkit.handcrafted.filters import Bank, Rows, filter_row, gaussian_derivatives, prepare_rows
+from fvtoolkit.handcrafted.inputs import image_and_mask, require_within
+from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
+from fvtoolkit.jit import (
+    FLOATS,
+    above,
+    at_least,
+    inline,
+    kernel,
+    larger,
+    load,
+    lowest_bit,
+    smaller,
+    splat,
+    sqrt,
+    store,
+    where,
+)
+from fvtoolkit.records import Finger
+
+_ROUNDING_NOISE = 1e-8
+
+
+@dataclass(frozen=True)
+class MaximumCurvature(VeinMapMethod):
+    name = "lmc"
+    summary = "Local maximum curvature (Miura 2007)"
+    non_mated = (0.1, 0.01)
+    thin = True
+
+    sigma: float = 2.0
+
+    def draw(self, finger: Finger) -> np.ndarray:
+        return maximum_curvature(self.enhanced(finger), sigma=self.sigma)
+
+
+def maximum_curvature(
+    image: np.ndarray, mask: np.ndarray | None = None, sigma: float = 3
+) -> np.ndarray:
+    """The centre lines of dark veins, as a boolean array of the image's shape.
+
+    Equal to Bram Ton's MATLAB reference. `sigma` is the smoothing scale in pixels.
+    """
+    return above_median(centre_line_strength(*image_and_mask(image, mask), sigma))
+
+
+def centre_line_strength(image: np.ndarray, mask: np.ndarray, sigma: float) -> np.ndarray:
+    """Miura's map G for an image on the scale 0 to 255: how surely a pixel is a vein's centre."""
+    require_within("sigma", sigma, 0.5, 64)
+    bank = gaussian_derivatives(sigma, first_order=True)
+    return _connect(_score_valleys(prepare_rows(image, bank), bank, mask), image.shape[1])
+
+
+def above_median(strength: np.ndarray) -> np.ndarray:
+    """The pixels above the median of the positive values."""
+    positive = _positive_values(strength)
+    if not len(positive):
+        return np.zeros(strength.shape, np.bool_)
+    # Nothing lies between the two middle values, so the lower one divides as their mean does.
+    middle = (len(positive) - 1) // 2
+    positive.partition(middle)
+    return strength > positive[middle]
+
+
+@inline
+def _curvature(bend: float, slope: float, inside: float) -> float:
+    scale = splat(np.float32(1 / 255))
+    stretch = splat(np.float32(1)) + (slope * scale) * (slope * scale)
+    return inside * bend * scale / (stretch * sqrt(stretch))
+
+
+@kernel
+def _score_valleys(rows: Rows, bank: Bank, mask: np.ndarray) -> np.ndarray:
+    """Along four directions, give each run of positive curvature's peak its height x length."""
+    height, width = mask.shape
+    responses = rows.responses
+    stride = responses.shape[1]
+    votes = np.zeros((height, width + FLOATS), np.float32)
+    inside = np.zeros(stride, np.float32)
+    curvature = np.zeros((4, stride + FLOATS), np.float32)
+    # The open run of every scan line that crosses the rows: its peak, the peak's row, its length.
+    runs = np.zeros((3, 3, height + stride + 2 * FLOATS), np.float32)
+    half, root_half = splat(np.float32(0.5)), splat(np.float32(0.5**0.5))
+
+    for y in range(height):
+        filter_row(rows, bank, y)
+        for x in range(width):
+            inside[x] = mask[y, x]
+        for x in range(0, width, FLOATS):
+            fxx, fyy = load(responses, x), load(responses, stride + x)
+            fxy = load(responses, 2 * stride + x)
+            fx, fy = load(responses, 3 * stride + x), load(responses, 4 * stride + x)
+            mean, finger, pitch = half * (fxx + fyy), load(inside, x), stride + FLOATS
+            store(curvature, x, _curvature(mean - fxy, root_half * (fx - fy), finger))
+            store(curvature, pitch + x, _curvature(fyy, fy, finger))
+            store(curvature, 2 * pitch + x, _curvature(mean + fxy, root_half * (fx + fy), finger))
+            store(curvature, 3 * pitch + x, _curvature(fxx, fx, finger))
+        _scan_along(curvature, width, y, votes)
+        _scan_down(curvature, runs, width, y, votes)
+    curvature[:] = 0
+    _scan_down(curvature, runs, width, height, votes)
+    return votes
+
+
+@kernel
+def _scan_along(curvature: np.ndarray, width: int, y: int, votes: np.ndarray) -> None:
+    floor, first = splat(np.float32(_ROUNDING_NOISE)), 3 * curvature.shape[1]
+    start = carry = 0
+    for left in range(0, width + 1, FLOATS):
+        positive = above(load(curvature, first + left), floor)
+        changes = (positive ^ (positive << 1 | carry)) & 0xFFFF
+        carry = positive >> (FLOATS - 1)
+        while changes:
+            lane = lowest_bit(changes)
+            changes &= changes - 1
+            if positive >> lane & 1:
+                start = left + lane
+                continue
+            peak, at = np.float32(0), start
+            for x in range(start, left + lane):
+                value = curvature[3, np.uint64(x)]
+                at = x if value > peak else at
+                peak = max(peak, value)
+            votes[y, at] += peak * np.float32(left + lane - start)
+
+
+@kernel
+def _scan_down(
+    curvature: np.ndarray, runs: np.ndarray, width: int, y: int, votes: np.ndarray
+) -> None:
+    """Advance the vertical and both diagonal scan lines by one row, closing the runs that end."""
+    floor, row = splat(np.float32(_ROUNDING_NOISE)), splat(np.float32(y))
+    zero, one = splat(np.float32(0)), splat(np.float32(1))
+    height, lines = len(votes), runs.shape[2]
+    for direction in range(3):
+        step = direction - 1
+        first = 1 + (height if step == 1 else 0) - step * y  # the line that crosses column 0
+        if step == -1:  # the line that has just left the image on the left
+            peak_row = int(runs[0, 1, first - 1])
+            score = runs[0, 0, first - 1] * runs[0, 2, first - 1]
+            if score > 0:
+                votes[peak_row, y - 1 - peak_row] += score
+        for x in range(0, width + 1, FLOATS):
+            at = 3 * direction * lines + first + x
+            value = load(curvature, direction * curvature.shape[1] + x)
+            peak, length = load(runs, at), load(runs, at + 2 * lines)
+            positive = above(value, floor)
+            ended = above(length, zero) & ~positive
+            while ended:
+                column = x + lowest_bit(ended)
+                ended &= ended - 1
+                line = np.uint64(first + column)
+                peak_row = int(runs[direction, 1, line])
+                score = runs[direction, 0, line] * runs[direction, 2, line]
+                votes[np.uint64(peak_row), np.uint64(column - step * (y - peak_row))] += score
+            # The reference walks the rising diagonal upwards, so there the lowest peak is first.
+            higher = at_least(value, peak) if step == -1 else above(value, peak)
+            store(runs, at, where(positive, larger(value, peak), zero))
+            store(runs, at + lines, where(higher, row, load(runs, at + lines)))
+            store(runs, at + 2 * lines, where(positive, length + one, zero))
+
+
+@kernel
+def _connect(votes: np.ndarray, width: int) -> np.ndarray:
+    """Keep what has support on both sides in some direction. The reference skips the borders."""
+    height, pitch = votes.shape
+    strength = np.zeros((height, width), np.float32)
+    for y in range(2, height - 3):
+        for x in range(2, width - 3, FLOATS):
+            at, best = y * pitch + x, splat(np.float32(0))
+            for step in (1, pitch, pitch + 1, pitch - 1):
+                ahead = larger(load(votes, at + step), load(votes, at + 2 * step))
+                behind = larger(load(votes, at - step), load(votes, at - 2 * step))
+                best = larger(best, smaller(ahead, behind))
+            wanted = (1 << min(width - 3 - x, FLOATS)) - 1
+            store(strength, y * width + x, where(wanted, best, splat(np.float32(0))))
+    return strength
+
+
+@kernel
+def _positive_values(strength: np.ndarray) -> np.ndarray:
+    values = np.empty(strength.size + 1, np.float32)
+    count = np.uint64(0)
+    for value in strength.ravel():
+        values[count] = value
+        count += np.uint64(value > 0)
+    return values[:count]

@@ -1,0 +1,40 @@
+"""Running batches on all cores, with a progress bar."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import joblib
+from rich.console import Console
+from rich.progress import track
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Runner:
+    """How work is run: on how many cores (by default all), and whether a terminal shows it."""
+
+    jobs: int | None = None
+    progress: bool = False
+
+    def run(
+        self,
+        title: str,
+        function: Callable[..., Result],
+        tasks: Iterable[Sequence[Any]],
+        count: int,
+    ) -> Iterator[Result]:
+        """`function(*task)` for each of `count` tasks, in order. Tasks are drawn as needed."""
+        jobs = min(self.jobs or joblib.cpu_count(), max(count, 1))
+        parallel = joblib.Parallel(jobs, prefer="threads", return_as="generator", batch_size=1)
+        results = parallel(joblib.delayed(function)(*task) for task in tasks)
+        if self.progress and count and sys.stderr.isatty():
+            results = track(results, title, count, console=Console(stderr=True), transient=True)
+        yield from results
+
+
+def batches(items: Sequence[Item], size: int = 64) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

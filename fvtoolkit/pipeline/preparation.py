@@ -1,0 +1,166 @@
+"""`fvtool preprocess`: a folder of labelled images becomes a workspace."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from fvtoolkit.data.labels import WORKSPACE_MARKER
+from fvtoolkit.data.manifest import COLUMNS
+from fvtoolkit.errors import CaptureError, InputError
+from fvtoolkit.files import write_bytes
+from fvtoolkit.images import encode_png
+from fvtoolkit.pipeline.parallel import Runner, batches
+from fvtoolkit.preprocessing.finger import REVISION, preprocess
+from fvtoolkit.preprocessing.orientation import nearest_tip, tip_angle
+from fvtoolkit.records import Capture, Quality, Shaft
+from fvtoolkit.store import key_of
+from fvtoolkit.tables import write_table
+from fvtoolkit.workspace import OK, PICTURES, Outcome, Workspace
+
+_OWN_NAMES = (*PICTURES, "templates", "results", "sheets", "samples.csv")
+_DOUBTFUL_TAPER = 0.06
+_CLEAR_MAJORITY = 0.8
+
+
+def preprocess_folder(
+    raw: Path,
+    out: Path,
+    captures: Sequence[Capture],
+    *,
+    cropped: bool = False,
+    tip: str | None = None,
+    runner: Runner = Runner(),
+) -> tuple[Workspace, int]:
+    """Make or update the workspace `out`. Also returns how many captures were not current."""
+    if tip is not None:
+        tip_angle(tip)
+    _check_destination(raw, out)
+    previous = Workspace(out) if (out / WORKSPACE_MARKER).exists() else None
+    keys = {c.path: key_of(REVISION, cropped, tip, _fingerprint(raw / c.path)) for c in captures}
+    if previous:
+        _remove_outdated(previous, keys)
+    workspace = Workspace.create(out, raw, captures, keys)
+
+    stale = _without_pictures(workspace) + workspace.index.keep_current(keys)
+    _process(workspace, dict.fromkeys(stale, tip), cropped, runner)
+    outcomes = workspace.outcomes()
+    if tip is None and not cropped and (turns := _turns_by_vote(captures, outcomes)):
+        _process(workspace, turns, cropped, runner)
+        outcomes = workspace.outcomes()
+    _write_samples(workspace, outcomes)
+    return workspace, len(set(stale))
+
+
+def _check_destination(raw: Path, out: Path) -> None:
+    inside = raw.resolve().is_relative_to
+    if raw.resolve() == out.resolve() or any(inside((out / n).resolve()) for n in _OWN_NAMES):
+        raise InputError(f"The workspace {out} would overwrite {raw}. Choose another folder.")
+    if not (out / WORKSPACE_MARKER).exists() and not (out / "captures.db").exists():
+        for name in _OWN_NAMES:
+            if (out / name).exists():
+                raise InputError(f"{out} is no workspace but has its own {name}. Choose another.")
+
+
+def _fingerprint(image: Path) -> tuple[int, ...]:
+    """Changes whenever the file does. Copying can keep size and mtime, but never ctime."""
+    try:
+        status = image.stat()
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def _remove_outdated(previous: Workspace, keys: Mapping[str, str]) -> None:
+    """Delete all that came from captures that have gone or changed."""
+    outdated = [path for path, key in previous.keys.items() if keys.get(path) != key]
+    previous.index.discard(outdated)
+    for name in previous.method_names():
+        previous.template_store(name).discard(outdated)
+    kinds = [
+        *PICTURES,
+        *(p.relative_to(previous.folder) for p in previous.folder.glob("templates/*/*/")),
+    ]
+    for path in outdated:
+        for kind in kinds:
+            previous.picture(str(kind), path).unlink(missing_ok=True)
+
+
+def _without_pictures(workspace: Workspace) -> list[str]:
+    """The good captures of which a picture has been deleted."""
+    done = [path for path in workspace.index.keys() if path in workspace.keys]  # noqa: SIM118
+    lacking = [p for p in done if not all(workspace.picture(kind, p).exists() for kind in PICTURES)]
+    stored = workspace.index.values(lacking)
+    return [p for p, value in zip(lacking, stored, strict=True) if Outcome.from_bytes(value).shaft]
+
+
+def _process(
+    workspace: Workspace, tips: Mapping[str, str | None], cropped: bool, runner: Runner
+) -> None:
+    # The record goes first and comes back last, so it never vouches for half-replaced pictures.
+    workspace.index.discard(tips)
+    groups = batches(list(tips))
+    tasks = (
+        (
+            [(workspace.raw / path, workspace.picture_names[path], tips[path]) for path in group],
+            workspace.folder.resolve(),
+            cropped,
+        )
+        for group in groups
+    )
+    results = runner.run("Preprocessing", _process_batch, tasks, len(groups))
+    for group, records in zip(groups, results, strict=True):
+        workspace.index.put(
+            zip(group, map(workspace.keys.__getitem__, group), records, strict=True)
+        )
+
+
+def _process_batch(
+    images: Sequence[tuple[Path, str, str | None]], folder: Path, cropped: bool
+) -> list[bytes]:
+    outcomes = []
+    for image, name, tip in images:
+        try:
+            finger = preprocess(image, cropped=cropped, tip=tip)
+        except CaptureError as error:
+            outcomes.append(Outcome(error.failure, error.detail))
+            continue
+        pictures = finger.mask, finger.roi1, finger.roi2, finger.roi3
+        for kind, picture in zip(PICTURES, pictures, strict=True):
+            write_bytes(folder / kind / name, encode_png(picture))
+        outcomes.append(Outcome(OK, "", finger.shaft, finger.quality))
+    return [outcome.to_bytes() for outcome in outcomes]
+
+
+def _turns_by_vote(captures: Sequence[Capture], outcomes: Mapping[str, Outcome]) -> dict[str, str]:
+    """The captures to turn round: a finger without clear taper lies as the camera's others do."""
+    cameras: defaultdict[object, dict[str, Shaft]] = defaultdict(dict)
+    for capture in captures:
+        if shaft := outcomes[capture.path].shaft:
+            upright = abs(shaft.to_raw[1, 0]) > abs(shaft.to_raw[0, 0])
+            cameras[capture.view, upright][capture.path] = shaft
+    turns = {}
+    for shafts in cameras.values():
+        # What each finger's own taper says, whichever way an earlier vote turned it.
+        guesses = {path: shaft.turned == (shaft.taper >= 0) for path, shaft in shafts.items()}
+        share = sum(guesses.values()) / len(guesses)
+        decided = max(share, 1 - share) >= _CLEAR_MAJORITY
+        for path, shaft in shafts.items():
+            turned = (
+                share > 0.5 if decided and abs(shaft.taper) < _DOUBTFUL_TAPER else guesses[path]
+            )
+            if turned != shaft.turned:
+                turns[path] = nearest_tip(math.atan2(-shaft.to_raw[1, 0], -shaft.to_raw[0, 0]))
+    return turns
+
+
+def _write_samples(workspace: Workspace, outcomes: Mapping[str, Outcome]) -> None:
+    measures = ["quality", *(field.name for field in fields(Quality)[1:])]
+    rows = []
+    for capture in workspace.captures:
+        outcome = outcomes[capture.path]
+        values = vars(outcome.quality).values() if outcome.quality else ()
+        quality = [round(value, 3) for value in values] or [""] * len(measures)
+        rows.append([*vars(capture).values(), outcome.status, *quality, outcome.detail])
+    write_table(workspace.folder / "samples.csv", [*COLUMNS, "status", *measures, "detail"], rows)

@@ -1,0 +1,65 @@
+"""`fvtool simulate`: a labelled synthetic database on disk."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fvtoolkit.data.manifest import write_manifest
+from fvtoolkit.data.simulator import DEFAULT_VIEWS, DEVICES, simulate_finger
+from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.files import write_bytes
+from fvtoolkit.images import encode_png
+from fvtoolkit.pipeline.parallel import Runner
+from fvtoolkit.records import Capture
+
+_NOTICE = "SYNTHETIC.txt"
+_FINGERS_PER_SUBJECT = 4
+
+
+def simulate_database(
+    folder: Path,
+    fingers: int,
+    *,
+    seed: int = 0,
+    sessions: int = 2,
+    captures: int = 3,
+    views: Sequence[float] = DEFAULT_VIEWS,
+    device: str = "slot",
+    truth: Path | None = None,
+    runner: Runner = Runner(),
+) -> list[Capture]:
+    """Write the images and their `manifest.csv`, and the true masks under `truth` if given."""
+    if device not in DEVICES:
+        raise unknown("device", device, DEVICES)
+    notice = (
+        f"Synthetic fingers from fvtoolkit's simulator: {fingers} fingers, seed {seed}, "
+        f"{sessions} sessions of {captures} captures, views {list(views)}, device {device}.\n"
+    ).encode()
+    again = (folder / _NOTICE).is_file() and (folder / _NOTICE).read_bytes() == notice
+    if not again and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} already holds something else. Choose a new or empty folder.")
+    write_bytes(folder / _NOTICE, notice)
+
+    options: dict[str, Any] = {"seed": seed, "sessions": sessions, "captures": captures}
+    options |= {"views": list(dict.fromkeys(views)), "device": DEVICES[device]}
+    tasks = [(folder.absolute(), truth and truth.absolute(), n, options) for n in range(fingers)]
+    written = [c for each in runner.run("Simulating", _write_finger, tasks, fingers) for c in each]
+    write_manifest(folder / "manifest.csv", written)
+    return written
+
+
+def _write_finger(
+    folder: Path, truth: Path | None, number: int, options: dict[str, Any]
+) -> list[Capture]:
+    person, digit = divmod(number, _FINGERS_PER_SUBJECT)
+    subject, finger = f"{person + 1:03}", str(digit + 1)
+    written = []
+    for each in simulate_finger(number, **options):
+        view = f"{each.view:g}"
+        path = f"{subject}/{finger}/s{each.session}_c{each.capture}_v{view}.png"
+        write_bytes(folder / path, encode_png(each.image))
+        if truth:
+            write_bytes(truth / "finger" / path, encode_png(each.finger_mask))
+            write_bytes(truth / "veins" / path, encode_png(each.vein_mask))
+        written.append(Capture(path, subject, finger, str(each.session), str(each.capture), view))
+    return written

@@ -1,0 +1,69 @@
+"""`fvtool show`: every stage of one or two captures in one picture."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from fvtoolkit.api import compare, extract
+from fvtoolkit.handcrafted.code_matcher import match_codes
+from fvtoolkit.images import ImageSource, read_image
+from fvtoolkit.pipeline.drawing import grid, tile
+from fvtoolkit.preprocessing.enhancement import enhanced_surface
+from fvtoolkit.preprocessing.finger import preprocess
+from fvtoolkit.records import Finger
+from fvtoolkit.registry import create_method
+
+_WHOLE, _STRIP = (280, 210), (280, 140)
+
+
+def show(
+    sources: Sequence[ImageSource], *, cropped: bool = False, tip: str | None = None
+) -> tuple[np.ndarray, list[Finger], float | None]:
+    """The picture (BGR), the fingers and, for two captures, their `curvcode` score."""
+    images = [read_image(source) for source in sources]
+    fingers = [preprocess(image, cropped=cropped, tip=tip) for image in images]
+    rows = [row for pair in zip(images, fingers, strict=True) for row in _stage_rows(*pair)]
+    score = None
+    if len(fingers) == 2:
+        score = compare(extract(fingers[1]), extract(fingers[0]))
+        caption = f"Aligned: first magenta, second green, both white. Score {score:.3f}"
+        rows.append([tile(overlay(fingers[1], fingers[0]), caption, (566, 283))])
+    return grid(rows), fingers, score
+
+
+def overlay(probe: Finger, reference: Finger) -> np.ndarray:
+    """Both fingers' veins (BGR), the probe's moved to where `curvcode` finds it fits best."""
+    method = create_method("curvcode")
+    code, fixed = method.describe(probe), method.describe(reference)
+    ways = [code, method.half_turn(code) or code][
+        : 1 + (probe.shaft.turned != reference.shaft.turned)
+    ]
+    scores, rows, columns = match_codes(ways, [fixed], np.ones((len(ways), 1), np.bool_))[..., 0]
+    way = int(scores.argmax())
+    moving, still = (
+        extract(f, "majority").arrays["veins"] * np.uint8(255) for f in (probe, reference)
+    )
+    cell = len(still) / len(fixed["valid"])
+    move = np.array([[1, 0, -cell * columns[way]], [0, 1, -cell * rows[way]]])
+    moved = cv2.warpAffine(np.rot90(moving, 2 * way).copy(), move, still.shape[::-1])
+    return np.dstack([still, moved, still])
+
+
+def _stage_rows(image: np.ndarray, finger: Finger) -> list[list[np.ndarray]]:
+    quality = finger.quality
+    verdict = f"Boundary (edges {quality.boundary:.2f}, quality {quality.score:.2f})"
+    whole = {"ROI1: aligned": finger.roi1, "Mask": finger.mask, "ROI2: masked": finger.roi2}
+    vote, code = extract(finger, "majority").arrays, extract(finger, "curvcode").arrays
+    strips = {
+        "ROI3: stretched": finger.roi3,
+        "Unrolled and enhanced": enhanced_surface(finger, "cylinder"),
+        **{name: extract(finger, name).arrays["veins"] for name in ("lmc", "wld", "emc", "kumar")},
+        "majority": vote["veins"],
+        "Patch mask": vote["patch_mask"],
+        "curvcode": np.dstack(list(code["signs"] & code["valid"])) * np.uint8(255),
+    }
+    first = [tile(image, verdict, _WHOLE, finger.shaft)]
+    first += [tile(picture, caption, _WHOLE) for caption, picture in whole.items()]
+    rest = [tile(picture, caption, _STRIP) for caption, picture in strips.items()]
+    return [[*first, rest[0]], rest[1:6], rest[6:]]

@@ -1,0 +1,5 @@
+"""From a raw capture to an aligned finger and its ROIs."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,4 @@
+from .alignment import raw_mask as raw_mask
+from .enhancement import enhance as enhance
+from .finger import preprocess as preprocess
+from .roi import unroll as unroll

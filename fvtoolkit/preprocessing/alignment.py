@@ -1,0 +1,60 @@
+"""Step 3, angle alignment: the finger's centre line becomes the middle row, tip to the right."""
+
+import math
+
+import cv2
+import numpy as np
+
+from fvtoolkit.preprocessing.edges import fit_line, make_frame
+from fvtoolkit.preprocessing.orientation import points_back, taper
+from fvtoolkit.preprocessing.refine import Outline
+from fvtoolkit.records import Shaft
+
+_CORNER_ALLOWANCE = 0.1  # widths by which a corner of the shaft may stick out of the picture
+
+
+def align(image: np.ndarray, outline: Outline, tip: float | None) -> tuple[np.ndarray, Shaft]:
+    """ROI1, and the finger's edges in it. `tip` is the tip's rough direction, if it is known."""
+    centre, angle = fit_line(outline.middle, np.ones(len(outline.top)))
+    evidence = taper(outline)
+    top, bottom = outline.top, outline.bottom
+    if (evidence if tip is None else math.cos(angle - tip)) < 0:
+        top, bottom, angle, evidence = bottom[::-1], top[::-1], angle + math.pi, -evidence
+
+    # ROI1 keeps the capture's size and its place along the finger, and grows only to fit it.
+    direction = np.array([math.cos(angle), math.sin(angle)])
+    centre += direction * ((np.array(image.shape[::-1]) - 1) / 2 - centre).dot(direction)
+    rows, columns = image.shape[:: 1 if abs(direction[0]) >= abs(direction[1]) else -1]
+    to_finger = np.array([direction, (-direction[1], direction[0])]).T
+    top, bottom = (top - centre) @ to_finger, (bottom - centre) @ to_finger
+    start, end = (top[[0, -1], 0] + bottom[[0, -1], 0]) / 2
+    overhang = np.abs(direction).min() / np.abs(direction).max() / 2 - _CORNER_ALLOWANCE
+    trim = min(max(overhang, 0) * outline.widths.mean(), (end - start) / 8)
+    start, end = start + trim, end - (0 if outline.tip else trim)
+    if max(-start, end) > 0.52 * columns:
+        columns = 2 * math.ceil(max(-start, end))
+    rows = max(rows, 2 * math.ceil(max(-top[:, 1].min(), bottom[:, 1].max())))
+
+    frame = make_frame(centre, angle, (1, 1), (columns, rows))
+    x = np.arange(columns) - (columns - 1) / 2
+    left, right = np.searchsorted(x, [start, end])
+    upper, lower = (np.interp(x[left:right], *edge.T) + (rows - 1) / 2 for edge in (top, bottom))
+    upper, lower = upper.astype(np.float32), lower.astype(np.float32)
+    shaft = Shaft(int(left), upper, lower, frame.to_image, points_back(angle), evidence)
+    return frame.sample(image), shaft
+
+
+def align_cropped(image: np.ndarray, tip: float | None) -> tuple[np.ndarray, Shaft]:
+    """The same for an image that is all finger. Its tip is taken to point right, or down."""
+    height, width = image.shape
+    angle = (math.pi / 2 if height > width else 0.0) if tip is None else tip
+    rows, columns = (height, width) if round(math.cos(angle)) else (width, height)
+    frame = make_frame(np.array([width - 1, height - 1]) / 2, angle, (1, 1), (columns, rows))
+    top, bottom = (np.full(columns, edge, np.float32) for edge in (-0.5, rows - 0.5))
+    return frame.sample(image), Shaft(0, top, bottom, frame.to_image, points_back(angle), 0.0)
+
+
+def raw_mask(mask: np.ndarray, shaft: Shaft, shape: tuple[int, ...]) -> np.ndarray:
+    """A mask of ROI1 in the coordinates of the raw image, which has the given shape."""
+    size = shape[1], shape[0]
+    return cv2.warpAffine(mask.view(np.uint8), shaft.to_raw, size, flags=cv2.INTER_NEAREST) > 0

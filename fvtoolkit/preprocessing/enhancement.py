@@ -1,0 +1,23 @@
+"""The enhancement that precedes the classical methods."""
+
+import cv2
+import numpy as np
+
+from fvtoolkit.preprocessing.roi import unroll
+from fvtoolkit.records import Finger
+
+_TILES = (4, 2)  # along and across the finger; more tiles draw their own seams as veins
+_CLIP_LIMIT = 3.0  # times a flat histogram's height: about 0.008 in MATLAB's units
+
+
+def enhance(roi: np.ndarray) -> np.ndarray:
+    """A 3 x 3 median filter, then contrast-limited adaptive histogram equalisation."""
+    return cv2.createCLAHE(_CLIP_LIMIT, _TILES).apply(cv2.medianBlur(roi, 3))
+
+
+def enhanced_surface(finger: Finger, surface: str) -> np.ndarray:
+    """The finger unrolled and enhanced, computed once for all the methods that ask."""
+    key = "enhanced", surface
+    if key not in finger.derived:
+        finger.derived[key] = enhance(unroll(finger.roi1, finger.shaft, surface))
+    return finger.derived[key]

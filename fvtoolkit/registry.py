@@ -1,0 +1,74 @@
+"""Methods by name. Other packages add theirs through the entry-point group `fvtoolkit.methods`."""
+
+import dataclasses
+import functools
+import importlib.metadata
+import numbers
+import pkgutil
+from typing import Any
+
+from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.method import Method
+
+DEFAULT_METHOD = "curvcode"
+DEFAULT_METHODS = ("lmc", "wld", "emc", "kumar", "curvcode")
+
+_BUILT_IN = {
+    "curvcode": "fvtoolkit.handcrafted.curvcode:CurvatureCode",
+    "lmc": "fvtoolkit.handcrafted.lmc:MaximumCurvature",
+    "wld": "fvtoolkit.handcrafted.wld:WideLine",
+    "emc": "fvtoolkit.handcrafted.emc:EnhancedMaximumCurvature",
+    "emc-hog": "fvtoolkit.handcrafted.emc_hog:EmcHog",
+    "kumar": "fvtoolkit.handcrafted.kumar:Kumar",
+    "majority": "fvtoolkit.majority:Majority",
+}
+
+
+def method_names() -> list[str]:
+    return list(_BUILT_IN | _plug_ins())
+
+
+@functools.cache
+def method_class(name: str) -> type[Method]:
+    location = _BUILT_IN.get(name.lower()) or _plug_ins().get(name.lower())
+    if location is None:
+        raise unknown("method", name, method_names())
+    return pkgutil.resolve_name(location)
+
+
+def setting_defaults(name: str) -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(method_class(name))}
+
+
+def create_method(name: str, /, **settings: Any) -> Method:
+    """A method with some of its settings changed. Values may be text, as on a command line."""
+    defaults = setting_defaults(name)
+    for key, value in settings.items():
+        if key not in defaults:
+            raise unknown(f"setting of {name}", key, defaults)
+        try:
+            settings[key] = _like(defaults[key], value)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"{name}.{key} takes a value like {defaults[key]!r}, not {value!r}."
+            ) from None
+    return method_class(name)(**settings)
+
+
+def _like(default: Any, value: Any) -> Any:
+    if isinstance(default, tuple):
+        parts = value.split(",") if isinstance(value, str) else value
+        if isinstance(default[0], numbers.Number) and len(parts) != len(default):
+            raise ValueError(value)
+        return tuple(_like(default[0], part) for part in parts)
+    if isinstance(default, bool):
+        return ("false", "true").index(str(value).lower()) == 1
+    if isinstance(default, int) and float(value) != int(value):
+        raise ValueError(value)
+    return type(default)(value) if isinstance(default, int | float | str) else value
+
+
+@functools.cache
+def _plug_ins() -> dict[str, str]:
+    found = importlib.metadata.entry_points(group="fvtoolkit.methods")
+    return {point.name.lower(): point.value for point in found}

@@ -1,0 +1,73 @@
+"""A table of results, each with the key of the inputs that it came from."""
+
+import contextlib
+import hashlib
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from fvtoolkit.errors import StorageError
+from fvtoolkit.files import make_private_folder
+
+
+def key_of(*inputs: object) -> str:
+    """A digest of plain values."""
+    return hashlib.blake2b(json.dumps(inputs).encode(), digest_size=12).hexdigest()
+
+
+class Store:
+    """Named values in one SQLite file. A kill or a full disk loses only the unfinished write."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def keys(self) -> dict[str, str]:
+        return {os.fsdecode(name): key for name, key in self._read("SELECT name, key FROM items")}
+
+    def values(self, names: Iterable[str]) -> list[bytes]:
+        with self._open() as database:
+            query = "SELECT value FROM items WHERE name = ?"
+            return [database.execute(query, [os.fsencode(name)]).fetchone()[0] for name in names]
+
+    def put(self, items: Iterable[tuple[str, str, bytes]]) -> None:
+        """Store (name, key, value) triples, all or none."""
+        rows = [(os.fsencode(name), key, value) for name, key, value in items]
+        with self._open() as database:
+            database.executemany("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", rows)
+
+    def discard(self, names: Iterable[str]) -> None:
+        rows = [[os.fsencode(name)] for name in names]
+        if rows:
+            with self._open() as database:
+                database.executemany("DELETE FROM items WHERE name = ?", rows)
+
+    def keep_current(self, wanted: Mapping[str, str]) -> list[str]:
+        """Drop all but the wanted names with their wanted keys. Returns the names still to make."""
+        stored = self.keys()
+        self.discard(name for name, key in stored.items() if wanted.get(name) != key)
+        return [name for name, key in wanted.items() if stored.get(name) != key]
+
+    def _read(self, query: str) -> list[tuple[bytes, str]]:
+        if not self.path.exists():
+            return []
+        with self._open() as database:
+            return database.execute(query).fetchall()
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if not self.path.exists():
+                make_private_folder(self.path.parent)
+                self.path.touch(mode=0o600)
+            with contextlib.closing(sqlite3.connect(self.path, timeout=60)) as database, database:
+                database.execute("PRAGMA secure_delete = ON")  # templates are personal data
+                database.execute(
+                    "CREATE TABLE IF NOT EXISTS items (name BLOB PRIMARY KEY, key TEXT, value BLOB)"
+                )
+                yield database
+        except (OSError, sqlite3.OperationalError) as error:
+            raise StorageError(f"Cannot use {self.path}: {error}.") from error
+        except sqlite3.DatabaseError as error:
+            raise StorageError(f"{self.path} is damaged. Delete it and run again.") from error

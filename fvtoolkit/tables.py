@@ -1,0 +1,91 @@
+"""CSV files, as spreadsheets save and open them."""
+
+import csv
+import difflib
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from fvtoolkit.errors import InputError
+from fvtoolkit.files import replacing
+
+# What a spreadsheet would run as a formula. Signed numbers, such as a view of -45, are safe.
+_FORMULA = re.compile(r"'*(?![-+]?[0-9.]+\Z)[=+\-@\t\r]")
+_HEADER_SEARCH_LINES = 30
+
+
+def as_text(cell: str) -> str:
+    """The cell, behind an apostrophe if a spreadsheet would run it. `read_table` undoes this."""
+    return "'" + cell if _FORMULA.match(cell) else cell
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with replacing(path, text=True) as file:
+        writer = csv.writer(file)
+        writer.writerow(header)
+        writer.writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_table(
+    path: Path, required: str, columns: Sequence[str]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's line number and its cells in those of `columns` that the file has.
+
+    The header is the first line with a `required` cell, so titles may stand above it.
+    """
+    lines = io.StringIO(read_text(path))
+    header_line, delimiter, header = _find_header(lines, path, required, columns)
+    _check_header(path, header, columns)
+    known = [(name, index) for index, name in enumerate(header) if name in columns]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if not any(cells) or _column_names(cells) == header:
+                continue
+            line = header_line + reader.line_num
+            if any(cells[len(header) :]):
+                raise InputError(f"{path}, line {line}: more cells than the header has columns.")
+            cells += [""] * (len(header) - len(cells))
+            yield line, {name: _from_text(cells[index]) for name, index in known}
+    except csv.Error as error:
+        raise InputError(f"{path}, line {header_line + reader.line_num}: {error}.") from None
+
+
+def _from_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _column_names(cells: Iterable[str]) -> list[str]:
+    return ["_".join(cell.lower().split()) for cell in cells]
+
+
+def _find_header(
+    lines: Iterator[str], path: Path, required: str, columns: Sequence[str]
+) -> tuple[int, str, list[str]]:
+    for number, line in zip(range(1, _HEADER_SEARCH_LINES + 1), lines, strict=False):
+        for delimiter in ",;\t|":
+            cells = _column_names(cell.strip().strip('"') for cell in line.split(delimiter))
+            if required in cells and len(cells) > 1:
+                row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                return number, delimiter, _column_names(row)
+    raise InputError(f"{path} has no header row. Expected the columns {', '.join(columns)}.")
+
+
+def _check_header(path: Path, header: list[str], columns: Sequence[str]) -> None:
+    absent = [name for name in columns if name not in header]
+    for name in header:
+        if name in columns and header.count(name) > 1:
+            raise InputError(f"{path} has two columns named {name!r}. Keep one.")
+        if name not in columns and (meant := difflib.get_close_matches(name, absent, 1, 0.72)):
+            raise InputError(f"{path} has a column {name!r}. Rename it {meant[0]!r} or remove it.")

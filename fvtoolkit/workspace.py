@@ -1,0 +1,157 @@
+"""The folder that `preprocess` makes and the later commands work in."""
+
+import functools
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fvtoolkit.container import pack, unpack
+from fvtoolkit.data.labels import WORKSPACE_MARKER
+from fvtoolkit.errors import InputError, StorageError
+from fvtoolkit.files import write_bytes
+from fvtoolkit.images import read_image
+from fvtoolkit.method import Method
+from fvtoolkit.records import Capture, Finger, Quality, Shaft
+from fvtoolkit.registry import create_method
+from fvtoolkit.store import Store, key_of
+from fvtoolkit.template import Template
+
+FORMAT_VERSION = 1
+PICTURES = ("masks", "roi1", "roi2", "roi3")
+OK = "ok"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What preprocessing made of one capture."""
+
+    status: str  # "ok", or a `Failure`
+    detail: str = ""
+    shaft: Shaft | None = None
+    quality: Quality | None = None
+
+    def to_bytes(self) -> bytes:
+        fields: dict[str, object] = {"status": self.status, "detail": self.detail}
+        if self.shaft is None or self.quality is None:
+            return pack("capture record", fields, {})
+        shaft = dict(vars(self.shaft))
+        arrays = {name: shaft.pop(name) for name in ("top", "bottom", "to_raw")}
+        return pack(
+            "capture record", fields | {"shaft": shaft, "quality": vars(self.quality)}, arrays
+        )
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Outcome":
+        fields, arrays = unpack("capture record", content)
+        if arrays:
+            fields["shaft"] = Shaft(**fields["shaft"], **arrays)
+            fields["quality"] = Quality(**fields["quality"])
+        return cls(**fields)
+
+    def finger(self, roi1: Path) -> Finger:
+        """The finger of a good capture, given the file with its ROI1."""
+        from fvtoolkit.preprocessing.finger import restore_finger  # loads the kernels
+
+        if self.shaft is None or self.quality is None:
+            raise InputError(f"The capture has no finger ({self.status}: {self.detail}).")
+        if not roi1.exists():
+            raise StorageError(f"{roi1} is missing. Run 'fvtool preprocess' again.")
+        return restore_finger(read_image(roi1), self.shaft, self.quality)
+
+
+class Workspace:
+    """Preprocessed captures and their templates. Captures are named by their raw `path`."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        marker = self.folder / WORKSPACE_MARKER
+        try:
+            plan = json.loads(marker.read_bytes())
+            if plan["format"] != FORMAT_VERSION:
+                raise StorageError(f"{folder} has format {plan['format']}. Upgrade fvtoolkit.")
+            self.raw = Path(plan["raw"])
+            self.captures = [Capture(*row[1:]) for row in plan["captures"]]
+            self.keys: dict[str, str] = {row[1]: row[0] for row in plan["captures"]}
+        except OSError:
+            raise StorageError(
+                f"{folder} is not a workspace. Make one with 'fvtool preprocess RAW OUT', "
+                "and give its OUT here."
+            ) from None
+        except (ValueError, KeyError, TypeError):
+            raise StorageError(f"{marker} is damaged. Delete it and preprocess again.") from None
+        self.index = Store(self.folder / "captures.db")
+
+    @classmethod
+    def create(
+        cls, folder: Path, raw: Path, captures: Sequence[Capture], keys: Mapping[str, str]
+    ) -> "Workspace":
+        """Record which captures the workspace is to hold, and the key of each one's inputs."""
+        rows = [[keys[capture.path], *vars(capture).values()] for capture in captures]
+        plan = {"format": FORMAT_VERSION, "raw": str(raw.resolve()), "captures": rows}
+        write_bytes(folder / WORKSPACE_MARKER, json.dumps(plan).encode())
+        return cls(folder)
+
+    def outcomes(self) -> dict[str, Outcome]:
+        if self.index.keys() != self.keys:
+            raise StorageError(f"{self.folder} is unfinished. Run 'fvtool preprocess' again.")
+        return dict(
+            zip(self.keys, map(Outcome.from_bytes, self.index.values(self.keys)), strict=True)
+        )
+
+    @functools.cached_property
+    def picture_names(self) -> dict[str, str]:
+        """Each capture's path with the suffix `.png`, added on where replacing would collide."""
+        stems = {path: os.path.splitext(path)[0] for path in self.keys}  # noqa: PTH122
+        taken = Counter(name.casefold() for name in (*stems.values(), *stems))
+        return {
+            path: f"{stem if taken[stem.casefold()] == 1 else path}.png"
+            for path, stem in stems.items()
+        }
+
+    def picture(self, kind: str, path: str) -> Path:
+        return self.folder / kind / self.picture_names[path]
+
+    def finger(self, path: str) -> Finger:
+        if path not in self.keys:
+            raise InputError(f"{self.folder} has no capture {path!r}.")
+        return Outcome.from_bytes(*self.index.values([path])).finger(self.picture("roi1", path))
+
+    def template_store(self, method: str) -> Store:
+        return Store(self.folder / "templates" / f"{method}.db")
+
+    def template_keys(self, method: Method, outcomes: Mapping[str, Outcome]) -> dict[str, str]:
+        """For each good capture, the key that its template has when it is current."""
+        made = key_of(method.name, method.revision, method.settings)
+        return {
+            path: f"{made}{self.keys[path]}{outcome.shaft.turned:d}"
+            for path, outcome in outcomes.items()
+            if outcome.shaft
+        }
+
+    def method_names(self) -> list[str]:
+        """The methods that have templates here, current or not."""
+        return sorted(path.stem for path in self.folder.glob("templates/*.db"))
+
+    def current_method(self, name: str, outcomes: Mapping[str, Outcome]) -> Method:
+        """The method with the settings of its templates. Raises unless all are current."""
+        store = self.template_store(create_method(name).name)
+        if stored := store.keys():
+            example = Template.from_bytes(*store.values(list(stored)[:1]))
+            method = create_method(name, **example.settings)
+            if stored == self.template_keys(method, outcomes):
+                return method
+        state = "unfinished or out of date" if stored else "missing"
+        raise StorageError(
+            f"The templates of {name} are {state}. "
+            f"Run 'fvtool templates {self.folder} --method {name}'."
+        )
+
+    def templates(self, name: str) -> dict[str, Template]:
+        """A method's templates by path. Failed captures have none."""
+        outcomes = self.outcomes()
+        store = self.template_store(self.current_method(name, outcomes).name)
+        paths = [path for path, outcome in outcomes.items() if outcome.status == OK]
+        return dict(zip(paths, map(Template.from_bytes, store.values(paths)), strict=True))
