@@ -16,7 +16,7 @@ from fvtoolkit.template import Template
 def extract(
     source: Finger | ImageSource, method: str = DEFAULT_METHOD, **settings: Any
 ) -> Template:
-    """The template of a finger, an image file or an array. Keywords change the method's settings."""
+    """The template of a finger, an image file or an array. Keywords change its settings."""
     recogniser = create_method(method, **settings)
     return recogniser.extract(source if isinstance(source, Finger) else preprocess(source))
 

@@ -45,7 +45,7 @@ def unpack(kind: str, content: bytes) -> tuple[dict[str, Any], dict[str, np.ndar
 
 
 def _read_arrays(layout: list[Any], body: bytes, offset: int) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, dtype, shape in layout:
         size = math.prod(shape)
         if np.dtype(dtype) == np.bool_:

@@ -13,6 +13,12 @@ ImageSource = str | os.PathLike[str] | np.ndarray
 
 MAX_PIXELS = 50_000_000
 _FORMATS = ("BMP", "PNG", "JPEG", "PPM", "TIFF")
+_UNCOMPRESSED = [
+    cv2.IMWRITE_PNG_COMPRESSION,
+    0,
+    cv2.IMWRITE_PNG_FILTER,
+    cv2.IMWRITE_PNG_FILTER_NONE,
+]
 _BIT_DEPTHS = (8, 10, 12, 14, 16)
 
 
@@ -50,11 +56,12 @@ def grey_levels(image: np.ndarray) -> np.ndarray:
     return (image * _gain(image)).astype(np.float32)
 
 
-def encode_png(image: np.ndarray) -> bytes:
+def encode_png(image: np.ndarray, compress: bool = True) -> bytes:
     """A grey or BGR image, or a mask, as a PNG file."""
+    options = [] if compress else _UNCOMPRESSED
     if image.dtype == np.bool_:
         image = image.view(np.uint8) * np.uint8(255)
-    return cv2.imencode(".png", image)[1].tobytes()
+    return cv2.imencode(".png", image, options)[1].tobytes()
 
 
 def _gain(image: np.ndarray) -> float:
@@ -91,7 +98,7 @@ def _decode(path: Path) -> np.ndarray:
             content = np.frombuffer(file.read(), np.uint8)
     except FileNotFoundError:
         raise CaptureError(Failure.MISSING, f"{path} does not exist") from None
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise CaptureError(Failure.TOO_LARGE, f"{path} is over {MAX_PIXELS:,} pixels") from None
     except (OSError, ValueError, SyntaxError) as error:
         reason = getattr(error, "strerror", None) or "not a BMP, PNG, JPEG, PGM or TIFF image"

@@ -21,12 +21,12 @@ class Majority(VeinMapMethod):
     name = "majority"
     family = "fusion"
     summary = "Majority vote of vein maps, with its patch mask"
-    non_mated = (0.2, 0.02)
+    non_mated = (0.197, 0.017)
 
     voters: tuple[str, ...] = ("lmc", "wld", "emc", "kumar")
     quorum: int = 0  # 0 means more than half: three of four
     patch_size: int = 10
-    zeta: int = 10
+    zeta: int = 0  # 0 means a quarter of a patch
 
     def draw(self, finger: Finger) -> np.ndarray:
         maps = []
@@ -41,4 +41,4 @@ class Majority(VeinMapMethod):
 
     def describe(self, finger: Finger) -> Arrays:
         veins = self.veins(finger)
-        return {"veins": veins, "patch_mask": patch_mask(veins, self.patch_size, self.zeta)}
+        return {"veins": veins, "patch_mask": patch_mask(veins, self.patch_size, self.zeta or None)}

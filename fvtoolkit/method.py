@@ -103,6 +103,6 @@ class Method(ABC):
             )
 
 
-def _tiles(used: np.ndarray) -> list[np.ndarray]:
+def _tiles(used: np.ndarray | np.bool_) -> list[np.ndarray]:
     indices = np.flatnonzero(used)
     return [indices[start : start + _TILE] for start in range(0, len(indices), _TILE)]

@@ -47,7 +47,7 @@ class Outcome:
     def from_bytes(cls, content: bytes) -> "Outcome":
         fields, arrays = unpack("capture record", content)
         if arrays:
-            fields["shaft"] = Shaft(**fields["shaft"], **arrays)
+            fields["shaft"] = Shaft(**fields["shaft"] | arrays)
             fields["quality"] = Quality(**fields["quality"])
         return cls(**fields)
 

@@ -1,6 +1,7 @@
 """Commands that show what the toolkit has and does."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -49,7 +50,7 @@ def methods(as_json: bool) -> None:
     """List the methods and their settings."""
     from fvtoolkit.registry import method_class, method_names, setting_defaults
 
-    entries = [
+    entries: list[dict[str, Any]] = [
         {key: getattr(method_class(name), key) for key in ("name", "family", "trained", "summary")}
         | {"settings": setting_defaults(name)}
         for name in method_names()

@@ -87,7 +87,9 @@ def preprocess(
 @click.option("--voters", metavar="A,B,...", help="Who votes.  [default: lmc,wld,emc,kumar]")
 @click.option("--quorum", type=click.IntRange(min=1), help="Votes needed.  [default: over half]")
 @click.option("--patch-size", "-p", type=int, help="p of the patch mask.  [default: 10]")
-@click.option("--zeta", type=int, help="Vein pixels that mark a patch.  [default: 10]")
+@click.option(
+    "--zeta", type=click.IntRange(min=1), help="Vein pixels that mark a patch.  [default: p*p/4]"
+)
 @click.option(
     "--surface",
     type=click.Choice(["cylinder", "ellipse", "flat"]),

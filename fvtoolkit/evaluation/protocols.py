@@ -83,7 +83,8 @@ def pair_samples(samples: Sequence[Sample], protocol: str | None = None) -> Pair
     """The pairs of a protocol: by default `sessions` if fingers came back, else `all`."""
     sessions = sorted({sample.session for sample in samples}, key=natural_key)
     enrolled = np.array([sample.session == sessions[0] for sample in samples])
-    first, later = ({samples[i].identity for i in np.flatnonzero(s)} for s in (enrolled, ~enrolled))
+    first = {sample.identity for sample in samples if sample.session == sessions[0]}
+    later = {sample.identity for sample in samples if sample.session != sessions[0]}
     came_back = bool(first & later)
     protocol = protocol or ("sessions" if came_back else "all")
     if protocol not in PROTOCOLS:

@@ -85,7 +85,7 @@ def summarise(
         if len(ordered)
     ]
     marks = np.unique(np.concatenate([*thresholds, [-np.inf, np.inf]]))
-    edges = np.histogram_bin_edges(marks[np.isfinite(marks)].tolist() + [*sets[0][-1:]], _BINS)
+    edges = np.histogram_bin_edges(np.r_[marks[1:-1], sets[0][-1:]], _BINS)
     fmr, fnmr = performance.rates(np.r_[edges[:-1], np.inf])
     return Result(
         method,

@@ -18,14 +18,16 @@ def majority_vote(maps: Sequence[np.ndarray] | np.ndarray, quorum: int | None = 
     return np.asarray(maps, np.bool_).sum(axis=0, dtype=np.uint16) >= quorum
 
 
-def patch_mask(veins: np.ndarray, p: int = 10, zeta: int = 10) -> np.ndarray:
+def patch_mask(veins: np.ndarray, p: int = 10, zeta: int | None = None) -> np.ndarray:
     """The p x p patches with at least `zeta` vein pixels (VPCFormer, Eq. 1 and 2).
 
-    Like a convolution with stride p, it drops the rows and columns that fill no whole patch.
+    `zeta` is by default a quarter of a patch. Like a convolution with stride p, this drops the
+    rows and columns that fill no whole patch.
     """
     veins = np.asarray(veins, np.bool_)
     if veins.ndim != 2 or not 1 <= p <= min(veins.shape):
         raise InputError(f"Patches of size {p} do not fit a map of shape {veins.shape}.")
+    zeta = max(p * p // 4, 1) if zeta is None else zeta
     if not 1 <= zeta <= p * p:
         raise InputError(f"zeta must be from 1 to the {p * p} pixels of a patch, not {zeta}.")
     rows, columns = veins.shape[0] // p, veins.shape[1] // p

@@ -98,7 +98,7 @@ def _compare_part(
                 words, first + plane * _ROWS + row
             )
             differing = differing + count_ones(unlike & valid)
-    both = np.int64(sum_lanes(shared * splat(np.uint32(1 << 16)) + differing))
+    both = int(sum_lanes(shared * splat(np.uint32(1 << 16)) + differing))
     bits = planes * (both >> 16)
     return bits - 2 * (both & 0xFFFF), bits
 

@@ -15,7 +15,7 @@ from fvtoolkit.handcrafted.filters import apply_bank, gaussian_derivatives
 from fvtoolkit.handcrafted.inputs import require_within
 from fvtoolkit.method import Arrays, Method
 from fvtoolkit.preprocessing.edges import shrink
-from fvtoolkit.preprocessing.quality import unclipped
+from fvtoolkit.preprocessing.quality import median_size, unclipped
 from fvtoolkit.preprocessing.roi import unroll
 from fvtoolkit.records import Finger
 
@@ -30,7 +30,7 @@ class CurvatureCode(Method):
     name = "curvcode"
     family = "handcrafted"
     summary = "Signs of curvature on the unrolled finger, matched in three parts (the default)"
-    non_mated = (0.09, 0.02)
+    non_mated = (0.103, 0.023)
 
     surface: str = "cylinder"
     sigma: float = 2.2
@@ -71,7 +71,7 @@ def curvature_code(surface: np.ndarray, sigma: float = 2.2) -> Arrays:
 
 def _specks(fxx: np.ndarray, fyy: np.ndarray, fxy: np.ndarray) -> np.ndarray:
     """Spots that curve sharply both ways. They sit on the device, so every finger has them."""
-    usual = np.partition((np.abs(fxx) + np.abs(fyy)).ravel(), fxx.size // 2)[fxx.size // 2]
+    usual = median_size(np.abs(fxx) + np.abs(fyy))
     spots = fxx * fyy - fxy * fxy > (_SPECK * usual) ** 2
     return cv2.dilate(spots.view(np.uint8), _SPECK_REACH) > 0
 

@@ -25,7 +25,7 @@ _BLOB_TOLERANCE = 0.5  # Frangi's beta
 class EnhancedMaximumCurvature(VeinMapMethod):
     name = "emc"
     summary = "Enhanced maximum curvature (Syarif 2016) as a vein map"
-    non_mated = (0.1, 0.01)
+    non_mated = (0.118, 0.012)
     thin = True
 
     sigma: float = 2.0

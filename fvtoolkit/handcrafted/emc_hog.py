@@ -21,7 +21,7 @@ class EmcHog(Method):
     name = "emc-hog"
     family = "handcrafted"
     summary = "Enhanced maximum curvature (Syarif 2016) with HOG and the cosine"
-    non_mated = (0.1, 0.02)
+    non_mated = (0.092, 0.022)
 
     surface: str = "cylinder"
     sigma: float = 2.0
@@ -47,7 +47,7 @@ class EmcHog(Method):
 
 
 def _overlap(blocks: np.ndarray, dy: int, dx: int) -> np.ndarray:
-    """Unit vectors of the blocks that stay in view, less each row's mean, which all fingers share."""
+    """Unit vectors of the blocks in view, less each row's mean, which all fingers share."""
     _, rows, columns, _ = blocks.shape
     kept = blocks[:, max(dy, 0) : rows + min(dy, 0), max(dx, 0) : columns + min(dx, 0)]
     vectors = (kept - kept.mean(axis=2, keepdims=True)).reshape(len(blocks), -1)

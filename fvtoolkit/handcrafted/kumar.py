@@ -26,7 +26,7 @@ _PAIRS = ORIENTATIONS // 2 + 1  # the angles from 0 to 90 degrees; the rest are 
 class Kumar(VeinMapMethod):
     name = "kumar"
     summary = "Even Gabor filters and morphology (Kumar and Zhou 2012)"
-    non_mated = (0.6, 0.01)
+    non_mated = (0.582, 0.011)
 
     wavelength: float = 10.0
     vein_share: float = 0.4
@@ -38,9 +38,11 @@ class Kumar(VeinMapMethod):
         self, probes: Sequence[Arrays], references: Sequence[Arrays], wanted: np.ndarray
     ) -> np.ndarray:
         # The lines are wide, so every second pixel tells as much for a sixteenth of the work.
-        maps = ([arrays["veins"][::2, ::2] for arrays in side] for side in (probes, references))
+        slid, fixed = (
+            [arrays["veins"][::2, ::2] for arrays in side] for side in (probes, references)
+        )
         rows, columns = self.max_shift
-        return hamming_scores(*maps, max_shift=(rows // 2, columns // 2), wanted=wanted)
+        return hamming_scores(slid, fixed, (rows // 2, columns // 2), wanted)
 
 
 def gabor_veins(

@@ -31,7 +31,7 @@ _ROUNDING_NOISE = 1e-8
 class MaximumCurvature(VeinMapMethod):
     name = "lmc"
     summary = "Local maximum curvature (Miura 2007)"
-    non_mated = (0.1, 0.01)
+    non_mated = (0.115, 0.011)
     thin = True
 
     sigma: float = 2.0

@@ -42,8 +42,8 @@ class VeinMapMethod(Method):
     def similarity(
         self, probes: Sequence[Arrays], references: Sequence[Arrays], wanted: np.ndarray
     ) -> np.ndarray:
-        maps = ([arrays["veins"] for arrays in side] for side in (probes, references))
-        return miura_scores(*maps, max_shift=self.max_shift, wanted=wanted)
+        slid, fixed = ([arrays["veins"] for arrays in side] for side in (probes, references))
+        return miura_scores(slid, fixed, self.max_shift, wanted)
 
     def half_turn(self, arrays: Arrays) -> Arrays:
         return {"veins": arrays["veins"][::-1, ::-1]}

@@ -18,7 +18,7 @@ from fvtoolkit.records import Finger
 class WideLine(VeinMapMethod):
     name = "wld"
     summary = "Wide line detector (Huang 2010)"
-    non_mated = (0.2, 0.02)
+    non_mated = (0.212, 0.017)
 
     radius: int = 7
     threshold: float = 0.0
@@ -27,7 +27,9 @@ class WideLine(VeinMapMethod):
     def draw(self, finger: Finger) -> np.ndarray:
         require_within("radius", self.radius, 1, 64)
         edge = self.radius  # the detector leaves this border blank, so it is given one to lose
-        image = cv2.copyMakeBorder(self.enhanced(finger), *[edge] * 4, cv2.BORDER_REFLECT)
+        image = cv2.copyMakeBorder(
+            self.enhanced(finger), edge, edge, edge, edge, cv2.BORDER_REFLECT
+        )
         veins = wide_line(image, None, self.radius, self.threshold, self.max_count)
         return veins[edge:-edge, edge:-edge]
 

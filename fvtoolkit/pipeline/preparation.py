@@ -128,7 +128,8 @@ def _process_batch(
             continue
         pictures = finger.mask, finger.roi1, finger.roi2, finger.roi3
         for kind, picture in zip(PICTURES, pictures, strict=True):
-            write_bytes(folder / kind / name, encode_png(picture))
+            # Deflating grey images would take as long as all the rest, to save two thirds.
+            write_bytes(folder / kind / name, encode_png(picture, compress=kind == "masks"))
         outcomes.append(Outcome(OK, "", finger.shaft, finger.quality))
     return [outcome.to_bytes() for outcome in outcomes]
 

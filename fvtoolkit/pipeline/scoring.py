@@ -51,7 +51,7 @@ def score_pairs(
             cache.put([(name, key, block_scores)])
     scores = np.empty(pairing.size, np.float32)
     for name, span in zip(names, spans, strict=True):
-        scores[span] = np.frombuffer(*cache.values([name]), "<f4")
+        scores[span] = np.frombuffer(cache.values([name])[0], "<f4")
     return scores
 
 

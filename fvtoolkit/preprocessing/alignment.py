@@ -17,7 +17,7 @@ def align(image: np.ndarray, outline: Outline, tip: float | None) -> tuple[np.nd
     """ROI1, and the finger's edges in it. `tip` is the tip's rough direction, if it is known."""
     centre, angle = fit_line(outline.middle, np.ones(len(outline.top)))
     evidence = taper(outline)
-    top, bottom = outline.top, outline.bottom
+    top, bottom = _in_picture(outline, image.shape)
     if (evidence if tip is None else math.cos(angle - tip)) < 0:
         top, bottom, angle, evidence = bottom[::-1], top[::-1], angle + math.pi, -evidence
 
@@ -28,9 +28,6 @@ def align(image: np.ndarray, outline: Outline, tip: float | None) -> tuple[np.nd
     to_finger = np.array([direction, (-direction[1], direction[0])]).T
     top, bottom = (top - centre) @ to_finger, (bottom - centre) @ to_finger
     start, end = (top[[0, -1], 0] + bottom[[0, -1], 0]) / 2
-    overhang = np.abs(direction).min() / np.abs(direction).max() / 2 - _CORNER_ALLOWANCE
-    trim = min(max(overhang, 0) * outline.widths.mean(), (end - start) / 8)
-    start, end = start + trim, end - (0 if outline.tip else trim)
     if max(-start, end) > 0.52 * columns:
         columns = 2 * math.ceil(max(-start, end))
     rows = max(rows, 2 * math.ceil(max(-top[:, 1].min(), bottom[:, 1].max())))
@@ -42,6 +39,16 @@ def align(image: np.ndarray, outline: Outline, tip: float | None) -> tuple[np.nd
     upper, lower = upper.astype(np.float32), lower.astype(np.float32)
     shaft = Shaft(int(left), upper, lower, frame.to_image, points_back(angle), evidence)
     return frame.sample(image), shaft
+
+
+def _in_picture(outline: Outline, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The edges, short of the ends that the side of the picture cuts at a slant."""
+    half = np.array(shape[::-1]) / 2
+    reach = half + _CORNER_ALLOWANCE * outline.widths.mean()
+    outside = np.maximum(np.abs(outline.top - half), np.abs(outline.bottom - half)) > reach
+    inside = np.flatnonzero(~outside.any(axis=1))
+    kept = slice(inside[0], inside[-1] + 1) if 2 * len(inside) > len(outside) else slice(None)
+    return outline.top[kept], outline.bottom[kept]
 
 
 def align_cropped(image: np.ndarray, tip: float | None) -> tuple[np.ndarray, Shaft]:

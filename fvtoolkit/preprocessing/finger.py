@@ -6,8 +6,14 @@ from fvtoolkit.images import ImageSource, read_image
 from fvtoolkit.preprocessing.alignment import align, align_cropped
 from fvtoolkit.preprocessing.coarse import find_axis
 from fvtoolkit.preprocessing.orientation import tip_angle
-from fvtoolkit.preprocessing.quality import assess, check_image, check_outline
+from fvtoolkit.preprocessing.quality import measure_texture, rate
 from fvtoolkit.preprocessing.refine import refine
+from fvtoolkit.preprocessing.refusal import (
+    check_image,
+    check_likeness,
+    check_outline,
+    check_texture,
+)
 from fvtoolkit.preprocessing.roi import shaft_mask, unroll
 from fvtoolkit.records import Finger, Quality, Shaft
 
@@ -32,7 +38,11 @@ def preprocess(source: ImageSource, *, cropped: bool = False, tip: str | None = 
         check_outline(outline)
         roi1, shaft = align(image, outline, direction)
     roi3 = unroll(roi1, shaft, "flat")
-    return _assemble(roi1, roi3, shaft, assess(roi3, outline))
+    texture = measure_texture(roi3)
+    check_texture(roi3, texture)
+    if outline:
+        check_likeness(outline, texture, image.size)
+    return _assemble(roi1, roi3, shaft, rate(texture, outline))
 
 
 def restore_finger(roi1: np.ndarray, shaft: Shaft, quality: Quality) -> Finger:

@@ -27,7 +27,8 @@ def taper(outline: Outline) -> float:
 
     About 0.1 for a usual finger, and as much below zero for one that lies the other way round.
     """
-    widths = outline.widths
+    margin = len(outline.top) // 12  # edges are least sure at the ends
+    widths = outline.widths[margin : len(outline.top) - margin]
     half = len(widths) // 2
     narrowing = (np.sum(widths[:half]) - np.sum(widths[-half:])) / (half * widths.mean())
     return float(narrowing) + _SEEN_TIP * outline.tip

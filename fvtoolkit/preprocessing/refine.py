@@ -32,6 +32,7 @@ _EDGE_FLOOR = 0.08  # of the image's spread: a step this high is half an edge
 _SLOPE_COST = 0.2
 _INNER_PREFERENCE = 0.35
 _STIFFNESS = (900, 900, 150, 30)  # of successive fits: the stiff ones find the outliers
+_UNSEEN_CONFIDENCE = 0.72  # below any edge that was seen well, but no reason to refuse
 _TIP_COLUMNS = 9  # from the apex of a fingertip back to the shaft
 
 
@@ -43,6 +44,7 @@ class Outline(NamedTuple):
     evidence: np.ndarray  # (2, points), from 0 to 1; NaN where an edge is outside the picture
     tip: int  # 1 if a fingertip closes the last points, -1 the first, 0 neither or both
     clutter: float  # sharp detail inside the shaft, relative to the height of its edges
+    contrast: float  # of the shaft against the side where it stands out more, from -1 to 1
 
     @property
     def widths(self) -> np.ndarray:
@@ -51,6 +53,15 @@ class Outline(NamedTuple):
     @property
     def middle(self) -> np.ndarray:
         return (self.top + self.bottom) / 2
+
+    @property
+    def length(self) -> float:
+        return math.dist(self.top[0] + self.bottom[0], self.top[-1] + self.bottom[-1]) / 2
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The mean evidence for each of the two edges."""
+        return np.where(np.isnan(self.evidence), _UNSEEN_CONFIDENCE, self.evidence).mean(axis=1)
 
 
 def refine(image: np.ndarray, axis: Axis, spread: float) -> Outline:
@@ -74,8 +85,11 @@ def refine(image: np.ndarray, axis: Axis, spread: float) -> Outline:
     x = np.arange(shaft.start, shaft.stop, dtype=np.float64)
     x[0], x[-1] = x[0] - 0.5, x[-1] + 0.5
     top, bottom = frame.points(x, _REACH - 0.5 - above), frame.points(x, _REACH - 0.5 + below)
+    contrast = max(axis.polarity * _contrast(view[shaft], edge) for edge in (-above, below))
     clutter = np.abs(steps[shaft, _CORE]).mean() / (heights[:, shaft].mean() + 1e-6)
-    return Outline(top, bottom, support[:, shaft], tip_ahead - tip_behind, float(clutter))
+    return Outline(
+        top, bottom, support[:, shaft], tip_ahead - tip_behind, float(clutter), float(contrast)
+    )
 
 
 def _view_along(image: np.ndarray, axis: Axis) -> tuple[Frame, np.ndarray]:
@@ -152,6 +166,13 @@ def _measure_edge(
     return measures
 
 
+def _contrast(view: np.ndarray, offsets: np.ndarray) -> float:
+    """How much brighter it is a little inside an edge than a little outside."""
+    rows = _REACH + offsets + np.sign(offsets) * [[-6], [6]]
+    inside, outside = view[np.arange(len(view)), rows.clip(0, 2 * _REACH - 1).astype(int)] + 4
+    return float(np.mean((inside - outside) / (inside + outside)))
+
+
 def _crossing_evidence(view: np.ndarray, floor: float) -> np.ndarray:
     """Evidence for steps along the finger, on the rows near its axis."""
     return find_steps(cv2.transpose(view[:, _CORE]), floor, 0.0)[1]
@@ -159,17 +180,18 @@ def _crossing_evidence(view: np.ndarray, floor: float) -> np.ndarray:
 
 def _run(widths: np.ndarray, seen: np.ndarray, crossing: np.ndarray) -> tuple[int, bool]:
     """How far the shaft goes on from its first column, and whether a fingertip ends it."""
-    tips = []
-    path, strength = best_path(np.maximum(crossing, 0), 0.05)
-    if strength > 0.65:
-        tips.append(int(path.max()) - _TIP_COLUMNS)
     # A fingertip whose apex is dim or out of view still shows as edges that close in.
     narrowing = (widths[:-4] - widths[4:]) / (4 * _STRIDE)
     closing = (narrowing > 0.5) & (widths[4:] < 0.7 * _WIDTH) | (widths[4:] < 0.4 * _WIDTH)
+    closes = max(int(closing.argmax()), 1) if closing.any() else len(widths)
+
+    path, strength = best_path(np.maximum(crossing, 0), 0.05)
+    if strength > 0.65 and path.max() - closes < 2 * _TIP_COLUMNS:
+        if 2 * path[len(path) // 2] - path[0] - path[-1] > 1:  # round, unlike a device's window
+            return max(int(path.max()) - _TIP_COLUMNS, 1), True
+        return max(int(path.min()), 1), False
     if closing.any():
-        tips.append(int(closing.argmax()))
-    if tips:
-        return max(tips[0] if tips[0] < tips[-1] + _TIP_COLUMNS else tips[-1], 1), True
+        return closes, True
     length = int(np.cumsum(seen - 0.12).argmax()) + 1
     return length if len(seen) - length >= 5 else len(seen), False
 

@@ -15,13 +15,14 @@ FAINT_FINGER_SHARE = 0.1
 FAINT_FINGER_CONTRAST = 0.4
 
 # Blotches that belong to the finger, and so help a matcher.
-TISSUE_MOTTLING = 0.015
+TISSUE_MOTTLING = 0.012
 # Blotches and shading that are new in every image, and so hinder it.
-PASSING_MOTTLING = 0.007
+PASSING_MOTTLING = 0.014
+PASSING_MOTTLING_SPREAD = 0.4
 UNEVEN_LIGHT = 0.08
 
 # Now and then a capture goes wrong; the size of the slip is uniform in these ranges.
-LARGE_ROLL_SHARE = 0.03
+LARGE_ROLL_SHARE = 0.02
 LARGE_ROLL_DEGREES = (25.0, 40.0)
 BAD_EXPOSURE_SHARE = 0.08
 BAD_EXPOSURE_FACTOR = (1.8, 2.8)

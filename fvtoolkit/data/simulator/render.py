@@ -61,7 +61,9 @@ def _transmitted_light(
         + projection.to_strip(anatomy.tissue)
         - shadows * (0.2 + 0.8 * FACING)
         + difficulty.UNEVEN_LIGHT * _strip_noise(rng, 16.0)
-        + difficulty.PASSING_MOTTLING * _strip_noise(rng, 1.8)
+        + difficulty.PASSING_MOTTLING
+        * rng.lognormal(0, difficulty.PASSING_MOTTLING_SPREAD)
+        * _strip_noise(rng, 1.2)
     )
     light = np.exp(device.contrast * log_light)
     metered = float(light[:, abs(skin.ALONG_MM) < METERED_MM].mean())

@@ -1,0 +1,41 @@
+"""Times bob.bio.vein through its public classes. Runs in bob's own environment."""
+
+import json
+import sys
+
+import numpy as np
+from bob.bio.vein import algorithm, extractor, preprocessor
+from timing import seconds_each
+
+
+def mask_and_align() -> preprocessor.Preprocessor:
+    """The preprocessing of bob's maximum-curvature baseline."""
+    return preprocessor.Preprocessor(
+        crop=preprocessor.NoCrop(),
+        mask=preprocessor.TomesLeeMask(),
+        normalize=preprocessor.HuangNormalization(),
+        filter=preprocessor.NoFilter(),
+    )
+
+
+def kernels(images: np.ndarray) -> dict[str, float]:
+    masked = [(image, np.ones(image.shape, bool)) for image in images[:2]]
+    return {
+        "preprocess": seconds_each(mask_and_align(), images, 3),
+        "lmc": seconds_each(extractor.MaximumCurvature(5), masked, 2),
+        "wld": seconds_each(extractor.WideLineDetector(rescale=False), masked, 2),
+    }
+
+
+def baseline(images: np.ndarray) -> dict[str, float]:
+    """Seconds per image and per pair of the maximum-curvature baseline, with its defaults."""
+    prepare, extract, match = mask_and_align(), extractor.MaximumCurvature(), algorithm.MiuraMatch()
+    maps = []
+    image = seconds_each(lambda each: maps.append(extract(prepare(each))), images, 1)
+    pairs = [(one, other) for one in maps for other in maps]
+    return {"image": image, "pair": seconds_each(lambda pair: match.score(*pair), pairs, 1)}
+
+
+if __name__ == "__main__":
+    task = {"kernels": kernels, "baseline": baseline}[sys.argv[1]]
+    print(json.dumps(task(**np.load(sys.argv[2]))))

@@ -1,0 +1,73 @@
+"""Raw images to LMC scores under the `fvc` protocol: the three commands beside bob's baseline.
+
+python benchmarks/end_to_end.py RAW --bob PATH/TO/BOB/bin/python
+
+Our time is all that the three processes use, from start-up to the report, with kernels compiled.
+bob's is its computation alone, measured on a sample of the images and scaled up.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from timing import ask_bob, print_table
+
+import fvtoolkit as fv
+from fvtoolkit.images import read_image
+
+SAMPLE = 24
+
+
+def run(*arguments: object) -> tuple[float, float, float]:
+    """CPU seconds, wall seconds and peak megabytes of one command."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "fvtoolkit", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"Failed: {' '.join(command)}")
+    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def job(raw: Path, out: Path) -> dict[str, tuple[float, float, float]]:
+    return {
+        "preprocess": run("preprocess", raw, out),
+        "templates": run("templates", out, "--method", "lmc"),
+        "match": run("match", out, "--protocol", "fvc"),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("raw", type=Path)
+    parser.add_argument("--bob", required=True, help="a Python that has bob.bio.vein")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        job(options.raw, Path(folder, "warm-up"))
+        out = Path(folder, "out")
+        steps = job(options.raw, out)
+        paths = [capture.path for capture in fv.Workspace(out).captures]
+        result = json.loads((out / "results/results.json").read_text())["results"][0]
+
+    pairs = result["mated_pairs"] + result["non_mated_pairs"]
+    sample = [read_image(options.raw / path) for path in paths[:: max(len(paths) // SAMPLE, 1)]]
+    each = ask_bob(options.bob, "baseline", images=sample)
+    theirs = each["image"] * len(paths) + each["pair"] * pairs
+    ours = sum(cpu for cpu, _, _ in steps.values())
+    rows = [
+        [name, f"{cpu:.1f}", f"{wall:.1f}", f"{peak:.0f}"]
+        for name, (cpu, wall, peak) in steps.items()
+    ]
+    print_table(["Command", "CPU s", "Wall s", "Peak MB"], rows)
+    print(
+        f"{len(paths):,} images, {pairs:,} pairs: {ours:.1f} CPU s; bob {theirs:,.0f} s; {theirs / ours:.0f}x"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""Every kernel beside its fastest peer, on one thread, on simulated fingers.
+
+python benchmarks/kernels.py --bob PATH/TO/BOB/bin/python
+"""
+
+import argparse
+import dataclasses
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+import plain
+from timing import ask_bob, print_table, seconds_each
+
+import fvtoolkit as fv
+from fvtoolkit import handcrafted
+from fvtoolkit.data.simulator import DEVICES, simulate_finger
+from fvtoolkit.registry import create_method
+
+# Image size, the search at that size, and the maps on each side of the all-pairs comparison.
+SIZES = [
+    ((100, 200), create_method("lmc").settings["max_shift"], 100),
+    ((240, 320), (30, 80), 40),
+    ((380, 672), (80, 90), 16),
+]
+
+
+def captures(shape: tuple[int, int], count: int) -> list[np.ndarray]:
+    rows, columns = shape
+    scale = min(columns / 42, rows / 26)
+    device = dataclasses.replace(DEVICES["slot"], width=columns, height=rows, pixels_per_mm=scale)
+    return [next(simulate_finger(n, seed=9, views=[0], device=device)).image for n in range(count)]
+
+
+def row(kernel: str, size: str, ours: float, peer: str, theirs: float) -> list[str]:
+    return [
+        kernel,
+        size,
+        f"{1e6 * ours:,.1f}",
+        peer,
+        f"{1e6 * theirs:,.0f}",
+        f"{theirs / ours:,.1f}",
+    ]
+
+
+def beside_plain(ours: Callable, theirs: Callable, images: list[np.ndarray]) -> tuple[float, float]:
+    agreement = np.mean([ours(image) == theirs(image) for image in images])
+    assert agreement > 0.995, f"the plain version computes something else: {agreement:.3f}"
+    return seconds_each(ours, images), seconds_each(theirs, images)
+
+
+def measure(
+    shape: tuple[int, int], shift: tuple[int, int], count: int, bob: str | None
+) -> list[list[str]]:
+    size, raw = "{} x {}".format(*shape), captures(shape, count)
+    rois = [
+        cv2.resize(fv.preprocess(image).roi3, shape[::-1]) for image in captures((240, 320), count)
+    ]
+    rows, few = [], raw[:8]
+    if bob:
+        theirs = ask_bob(bob, "kernels", images=few)
+        for name, title, ours in [
+            ("preprocess", "Preprocessing", fv.preprocess),
+            ("lmc", "LMC, sigma 5", lambda image: handcrafted.maximum_curvature(image, sigma=5)),
+            ("wld", "WLD", handcrafted.wide_line),
+        ]:
+            rows.append(row(title, size, seconds_each(ours, few, 20), "bob", theirs[name]))
+    for title, name in ("EMC", "enhanced_maximum_curvature"), ("Kumar", "gabor_veins"):
+        ours, theirs = beside_plain(getattr(handcrafted, name), getattr(plain, name), rois[:8])
+        rows.append(row(title, size, ours, "plain OpenCV", theirs))
+
+    # Sigma grows with the image, as it would in use.
+    maps = [handcrafted.maximum_curvature(roi, sigma=max(2, shape[0] / 76)) for roi in rois]
+    versions = handcrafted.miura_scores, plain.miura_scores
+    np.testing.assert_allclose(*(version(maps, maps, shift) for version in versions), atol=1e-6)
+    ours, theirs = (
+        seconds_each(lambda f: f(maps, maps, shift), [f], 3) / count**2 for f in versions
+    )
+    rows.append(row(f"Miura pair, search {tuple(shift)}", size, ours, "cv2.matchTemplate", theirs))
+    return rows
+
+
+def matchers() -> None:
+    fingers = [fv.preprocess(image) for image in captures((240, 320), 100)] * 5
+    rows = []
+    for name in ("curvcode", "lmc", "emc", "kumar", "wld", "majority"):
+        method = create_method(name)
+        extraction = seconds_each(
+            lambda f, m=method: m.extract(dataclasses.replace(f, derived={})), fingers[:50]
+        )
+        templates = [method.extract(finger) for finger in fingers]
+        pair = seconds_each(lambda t: fv.score_matrix(t, t), [templates], 3) / len(templates) ** 2
+        single = seconds_each(lambda t: fv.compare(t, t), templates[:50])
+        size = len(templates[0].to_bytes())
+        rows.append(
+            [
+                name,
+                f"{1e6 * extraction:,.0f}",
+                f"{1e6 * pair:.1f}",
+                f"{1e6 * single:.0f}",
+                f"{size:,}",
+            ]
+        )
+    print_table(
+        ["Method", "Extract, µs", "Pair of 500 x 500, µs", "One pair alone, µs", "Bytes"], rows
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bob", help="a Python that has bob.bio.vein; without it, bob is left out")
+    bob = parser.parse_args().bob
+    cv2.setNumThreads(1)
+    by_size = [measure(*size, bob) for size in SIZES]
+    rows = [row for same_kernel in zip(*by_size, strict=True) for row in same_kernel]
+    print_table(["Kernel", "Size", "Ours, µs", "Peer", "Peer, µs", "Times as fast"], rows)
+    matchers()
+
+
+if __name__ == "__main__":
+    main()

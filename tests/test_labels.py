@@ -1,0 +1,142 @@
+import csv
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fvtoolkit as fv
+from fvtoolkit.data.labels import label_images
+from fvtoolkit.records import Capture
+from fvtoolkit.tables import read_table, write_table
+
+MANIFEST = "path,subject,session\na/1.png,Zoë,1\na/2.png,Zoë,2\nb/1.png,bo,1\n"
+EXPECTED = [
+    Capture("a/1.png", "Zoë", "", "1", "1"),
+    Capture("a/2.png", "Zoë", "", "2", "1"),
+    Capture("b/1.png", "bo", "", "1", "1"),
+]
+
+
+def touch(folder, *paths):
+    for path in paths:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).touch()
+    return folder
+
+
+def from_manifest(folder, text, encoding="utf-8"):
+    touch(folder, "a/1.png", "a/2.png", "b/1.png")
+    (folder / "manifest.csv").write_bytes(text.encode(encoding))
+    return label_images(folder).captures
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MANIFEST,
+        "\ufeff" + MANIFEST.replace("\n", "\r\n"),
+        MANIFEST.replace("\n", "\r"),
+        MANIFEST.replace(",", ";"),
+        MANIFEST.replace(",", "\t"),
+        MANIFEST.replace(",", " , "),
+        MANIFEST.replace("path,subject,session", '"Path","SUBJECT", Session '),
+        MANIFEST.replace("\n", "\n\n,,\n"),
+        MANIFEST.replace("\n", ",,\n"),
+        MANIFEST.replace("/", "\\"),
+        MANIFEST.replace("a/2", "./a/2").replace("Zoë,2", "Zoe\u0308,2"),
+        "Captures, May 2026\n\n" + MANIFEST,
+        "sep=;\n" + MANIFEST.replace(",", ";"),
+    ],
+)
+def test_manifests_as_spreadsheets_save_them(tmp_path, text):
+    assert from_manifest(tmp_path, text) == EXPECTED
+
+
+def test_absolute_paths_inside_the_folder_are_accepted(tmp_path):
+    assert from_manifest(tmp_path, MANIFEST.replace("b/", f"{tmp_path}/b/")) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("session", "sesion", "Rename it 'session'"),
+        ("session", "subject", "two columns"),
+        ("subject", "who", "'subject' or 'finger'"),
+        ("path", "file", "no header row"),
+        (",bo,", ",,", "line 4: 'subject' is empty"),
+        (",bo,", ",bo,x,", "line 4: more cells"),
+        ("b/1", "../b/1", "not inside"),
+        ("b/1", "b/../../1", "not inside"),
+        ("b/1", "/etc/1", "not inside"),
+        ("b/1", "C:\\b\\1", "not inside"),
+        ("a/2", "a/1", "stands 2 times"),
+        (".png", ".bmp", "No path"),
+        (",bo,", ',"bo,', "line 4"),
+    ],
+)
+def test_faulty_manifests_name_the_cause(tmp_path, old, new, message):
+    with pytest.raises(fv.InputError, match=message):
+        from_manifest(tmp_path, MANIFEST.replace(old, new))
+
+
+def test_another_encoding_is_not_guessed(tmp_path):
+    with pytest.raises(fv.InputError, match="CSV UTF-8"):
+        from_manifest(tmp_path, MANIFEST, "cp1252")
+
+
+def test_a_manifest_is_found_in_a_wrapper_folder(tmp_path):
+    from_manifest(tmp_path / "wrapper", MANIFEST)
+    assert [c.path for c in label_images(tmp_path).captures][:1] == ["wrapper/a/1.png"]
+
+
+def test_folders_are_fingers_and_litter_is_skipped(tmp_path):
+    litter = "a/Thumbs.db", "a/._2.bmp", "__MACOSX/a/2.bmp", ".git/1.png", "out/workspace.json"
+    touch(tmp_path, "a/10.BMP", "a/2.bmp", "b/a/7.jpg", "out/roi1/a/2.png", *litter)
+    (tmp_path / "a" / "loop").symlink_to(tmp_path)
+    labels = [(c.path, c.identity, c.capture) for c in label_images(tmp_path).captures]
+    assert labels == [("a/2.bmp", "a", "1"), ("a/10.BMP", "a", "2"), ("b/a/7.jpg", "b/a", "1")]
+
+
+def test_sdumla_is_recognised_inside_a_wrapper(tmp_path):
+    touch(tmp_path, "DB/001/left/index_1.bmp", "DB/001/right/ring_6.BMP", "DB/cover.jpg")
+    labelling = label_images(tmp_path)
+    assert [c.sample.name for c in labelling.captures] == ["001/left_index/1", "001/right_ring/6"]
+    assert labelling.unmatched == ["DB/cover.jpg"]
+
+
+def test_a_pattern_labels_views_and_a_missing_view_shifts_nothing(tmp_path):
+    touch(tmp_path, "x/p1/p1_1_-45.png", "x/p1/p1_2_-45.png", "x/p1/p1_2_0.png", "x/p1/p1_2_0.jpg")
+    labelling = label_images(tmp_path, pattern="{subject}/{subject}_{capture}_{view}.png")
+    assert sorted((c.capture, c.view) for c in labelling.captures) == [
+        ("1", "-45"),
+        ("2", "-45"),
+        ("2", "0"),
+    ]
+    with pytest.raises(fv.InputError, match="same labels"):
+        label_images(tmp_path, pattern="{subject}/*_*_{view}.png")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pattern": "{subjct}/*.png"}, "Did you mean 'subject'"),
+        ({"pattern": "{capture}.png"}, "needs"),
+        ({"pattern": "{subject}-{finger}.png"}, "looks like 'a/1.png'"),
+        ({"layout": "sdumla"}, "Did you mean 'sdumla-hmt'"),
+        ({"layout": "sdumla-hmt", "pattern": "{finger}"}, "only one"),
+    ],
+)
+def test_wrong_options_name_the_fix(tmp_path, options, message):
+    with pytest.raises(fv.InputError, match=message):
+        label_images(touch(tmp_path, "a/1.png"), **options)
+
+
+@given(st.text("=+-@'\",;a1.", min_size=1, max_size=6))
+def test_text_in_a_table_is_no_formula_and_reads_back(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "table.csv"
+    write_table(path, ["name", "other"], [[text, -45]])
+    assert list(read_table(path, "name", ["name", "other"])) == [
+        (2, {"name": text, "other": "-45"})
+    ]
+    cell = list(csv.reader(path.read_text().splitlines()))[1][0]
+    assert not cell.startswith(("=", "@", "+a", "-a"))

@@ -1,0 +1,130 @@
+"""The contract that every entry of the registry keeps."""
+
+import dataclasses
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+
+import fvtoolkit as fv
+from fvtoolkit.data.simulator import DEVICES, simulate_finger
+from fvtoolkit.preprocessing import unroll
+from fvtoolkit.registry import create_method, method_names
+
+
+@pytest.fixture(scope="module", params=method_names())
+def templates(request, fingers):
+    return [
+        [fv.extract(finger, request.param) for finger in side]
+        for side in zip(*fingers, strict=True)
+    ]
+
+
+def test_mated_pairs_score_highest(templates):
+    scores = fv.score_matrix(*templates)
+    assert np.isfinite(scores).all()
+    assert np.sum(scores.argmax(axis=1) == np.arange(8)) >= 7
+
+
+def test_non_mated_scores_are_where_the_method_says(templates):
+    mean, deviation = create_method(templates[0][0].method).non_mated
+    scores = fv.score_matrix(*templates)[~np.eye(8, dtype=bool)]
+    assert abs(scores.mean() - mean) < 2 * deviation
+
+
+def test_a_score_does_not_depend_on_the_batch_or_the_thread(templates):
+    probes, references = templates
+    with ThreadPoolExecutor(4) as pool:
+        single = list(pool.map(fv.compare, probes, references[::-1]))
+    assert single == pytest.approx(np.diag(fv.score_matrix(probes, references[::-1])), abs=1e-5)
+
+
+def test_a_saved_template_scores_the_same(templates, tmp_path):
+    probe, reference = templates[0][0], templates[1][0]
+    probe.save(tmp_path / "a.fvt")
+    assert fv.compare(fv.Template.load(tmp_path / "a.fvt"), reference) == fv.compare(
+        probe, reference
+    )
+    assert (tmp_path / "a.fvt").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("method", ["curvcode", "lmc", "kumar"])
+def test_a_wrong_guess_at_the_tip_still_matches(image, method):
+    right, wrong = (fv.extract(fv.preprocess(image, tip=tip), method) for tip in ("right", "left"))
+    mean, deviation = create_method(method).non_mated
+    assert fv.compare(wrong, right) > mean + 15 * deviation
+
+
+def test_templates_made_differently_are_not_compared(fingers):
+    finger = fingers[0][0]
+    lmc = fv.extract(finger, "lmc")
+    others = (
+        fv.extract(finger, "wld"),
+        fv.extract(finger, "lmc", sigma=3),
+        dataclasses.replace(lmc, revision=0),
+    )
+    for other in others:
+        with pytest.raises(fv.InputError, match="same way"):
+            fv.compare(lmc, other)
+    with pytest.raises(fv.InputError, match="extract"):
+        fv.compare(lmc, finger)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "message"),
+    [
+        ("lcm", {}, "Did you mean 'lmc'"),
+        ("lmc", {"sigam": 2}, "Did you mean 'sigma'"),
+        ("lmc", {"sigma": "wide"}, "takes a value like"),
+        ("lmc", {"sigma": -1}, "must be from"),
+        ("wld", {"radius": 2.5}, "takes a value like"),
+        ("lmc", {"surface": "cube"}, "Unknown surface"),
+        ("majority", {"voters": "lmc,curvcode"}, "cannot vote"),
+        ("majority", {"quorum": 5}, "quorum"),
+    ],
+)
+def test_wrong_names_and_settings_are_explained(fingers, method, settings, message):
+    with pytest.raises(fv.InputError, match=message):
+        fv.extract(fingers[0][0], method, **settings)
+
+
+def test_empty_sides_give_empty_matrices(fingers):
+    template = fv.extract(fingers[0][0])
+    assert fv.score_matrix([], [template]).shape == (0, 1)
+    assert fv.score_matrix([template], []).shape == (1, 0)
+
+
+def test_the_default_template_is_small_and_damage_to_it_is_noticed(fingers):
+    content = fv.extract(fingers[0][0]).to_bytes()
+    assert len(content) <= 4096
+    flipped = [
+        content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :] for at in (0, 8, 16, 40, 999)
+    ]
+    for damaged in [b"", content[:10], content[:-1], *flipped]:
+        with pytest.raises(fv.StorageError):
+            fv.Template.from_bytes(damaged)
+
+
+def test_the_vote_leaves_connected_veins_on_the_true_ones():
+    capture = next(simulate_finger(1, views=[0]))
+    finger = fv.preprocess(capture.image)
+    veins = fv.extract(finger, "majority").arrays["veins"]
+    areas = cv2.connectedComponentsWithStats(veins.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+    assert areas.max() > 0.5 * areas.sum()
+
+    size, back = finger.roi1.shape[::-1], cv2.WARP_INVERSE_MAP
+    truth = cv2.warpAffine(capture.vein_mask.view(np.uint8), finger.shaft.to_raw, size, flags=back)
+    truth = unroll(truth, finger.shaft) > 0
+    assert veins[truth].mean() > 2.5 * veins[~truth].mean()
+
+
+def test_dust_on_the_device_does_not_make_strangers_match():
+    def highest_non_mated(**changes):
+        device = dataclasses.replace(DEVICES["slot"], **changes)
+        codes = [
+            fv.extract(next(simulate_finger(n, views=[0], device=device)).image) for n in range(16)
+        ]
+        return fv.score_matrix(codes, codes)[np.tril_indices(16, -1)].max()
+
+    assert highest_non_mated(dust_specks=30, fixed_noise_level=0.006) < highest_non_mated() + 0.03
