@@ -64,9 +64,8 @@ def main() -> None:
         for name, (cpu, wall, peak) in steps.items()
     ]
     print_table(["Command", "CPU s", "Wall s", "Peak MB"], rows)
-    print(
-        f"{len(paths):,} images, {pairs:,} pairs: {ours:.1f} CPU s; bob {theirs:,.0f} s; {theirs / ours:.0f}x"
-    )
+    print(f"{len(paths):,} images, {pairs:,} pairs.")
+    print(f"Ours {ours:.1f} CPU s, bob {theirs:,.0f} s: {theirs / ours:.0f} times as fast.")
 
 
 if __name__ == "__main__":

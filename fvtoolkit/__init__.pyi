@@ -1,6 +1,7 @@
 from .api import compare as compare
 from .api import extract as extract
 from .api import score_matrix as score_matrix
+from .api import train as train
 from .errors import CaptureError as CaptureError
 from .errors import Failure as Failure
 from .errors import FingerVeinError as FingerVeinError
@@ -8,10 +9,13 @@ from .errors import InputError as InputError
 from .errors import StorageError as StorageError
 from .evaluation.metrics import Performance as Performance
 from .evaluation.metrics import evaluate as evaluate
+from .method import GalleryMethod as GalleryMethod
 from .method import Method as Method
+from .model import Model as Model
 from .preprocessing.finger import preprocess as preprocess
 from .records import Finger as Finger
 from .records import Quality as Quality
+from .registry import load_model as load_model
 from .template import Template as Template
 from .workspace import Workspace as Workspace
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fvtoolkit.errors import InputError
 from fvtoolkit.images import ImageSource
+from fvtoolkit.method import Method
 from fvtoolkit.preprocessing.finger import preprocess
 from fvtoolkit.records import Finger
 from fvtoolkit.registry import DEFAULT_METHOD, create_method
@@ -14,11 +15,21 @@ from fvtoolkit.template import Template
 
 
 def extract(
-    source: Finger | ImageSource, method: str = DEFAULT_METHOD, **settings: Any
+    source: Finger | ImageSource, method: str | Method = DEFAULT_METHOD, **settings: Any
 ) -> Template:
     """The template of a finger, an image file or an array. Keywords change its settings."""
-    recogniser = create_method(method, **settings)
-    return recogniser.extract(source if isinstance(source, Finger) else preprocess(source))
+    if isinstance(method, str):
+        method = create_method(method, **settings)
+    elif settings:
+        raise InputError("A trained method keeps the settings that it was trained with.")
+    return method.extract(_finger(source))
+
+
+def train(
+    method: str, sources: Sequence[Finger | ImageSource], labels: Sequence[Any], **settings: Any
+) -> Method:
+    """A method fitted to labelled captures. Give it to `extract`; keep it by `.model.save(path)`."""
+    return create_method(method, **settings).train([_finger(each) for each in sources], labels)
 
 
 def compare(probe: Template, reference: Template) -> float:
@@ -35,3 +46,7 @@ def score_matrix(probes: Sequence[Template], gallery: Sequence[Template]) -> np.
         if not isinstance(template, Template):
             raise InputError(f"Expected templates, not {type(template).__name__}. Call extract.")
     return create_method(templates[0].method, **templates[0].settings).score(probes, gallery)
+
+
+def _finger(source: Finger | ImageSource) -> Finger:
+    return source if isinstance(source, Finger) else preprocess(source)

@@ -1,19 +1,48 @@
 """The byte format of stored records: a checksum, a JSON header and plain arrays."""
 
+import dataclasses
 import json
 import math
+import os
 import struct
 import zlib
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from fvtoolkit.errors import StorageError
+from fvtoolkit.files import write_bytes
 
 FORMAT_VERSION = 1
 _MAGIC = b"FVTOOLK\n"
 _PREFIX = struct.Struct("<8sIII")  # magic, format version, CRC-32 of the rest, header length
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stored:
+    """A dataclass of plain values and one mapping `arrays`, which can be saved and loaded."""
+
+    def to_bytes(self) -> bytes:
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return pack(type(self).__name__.lower(), fields, fields.pop("arrays"))
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        fields, arrays = unpack(cls.__name__.lower(), content)
+        return cls(**fields | {"arrays": arrays})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that only its owner can read."""
+        write_bytes(Path(path), self.to_bytes())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            return cls.from_bytes(Path(path).read_bytes())
+        except OSError as error:
+            raise StorageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def pack(kind: str, fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:

@@ -5,11 +5,12 @@ import functools
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fvtoolkit.errors import InputError
+from fvtoolkit.model import Model
 from fvtoolkit.records import Finger
 from fvtoolkit.template import Template
 
@@ -30,6 +31,8 @@ class Method(ABC):
     # Raise this when templates change meaning, so that stored ones are not mistaken for new ones.
     revision: ClassVar[int] = 1
 
+    model: Model | None = dataclasses.field(default=None, kw_only=True, repr=False)
+
     @abstractmethod
     def describe(self, finger: Finger) -> Arrays:
         """The arrays of the finger's template."""
@@ -44,14 +47,44 @@ class Method(ABC):
         """The template of the same finger turned by 180 degrees, if it can be derived."""
         return None
 
+    def fit(self, fingers: Sequence[Finger], labels: np.ndarray) -> Arrays:
+        """For a `trained` method: its weights. `labels` numbers the classes from 0.
+
+        `fingers` may load each finger when it is asked for, so keep only what is needed of each.
+        """
+        raise InputError(f"{self.name} needs no training.")
+
+    @property
+    def weights(self) -> Arrays:
+        """What `fit` returned."""
+        if self.model is None:
+            raise InputError(
+                f"{self.name} must be trained. Run 'fvtool train --model {self.name} --output "
+                "FILE', then 'fvtool templates --model FILE'; in Python, use train or load_model."
+            )
+        return self.model.arrays
+
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
         """The fields as JSON holds them, so that stored and fresh templates agree."""
-        return json.loads(json.dumps(dataclasses.asdict(self)))
+        names = [field.name for field in dataclasses.fields(self) if field.name != "model"]
+        return json.loads(json.dumps({name: getattr(self, name) for name in names}))
+
+    def train(
+        self, fingers: Sequence[Finger], labels: Sequence[Any], digests: Sequence[str] = ()
+    ) -> Self:
+        """This method with a model of the fingers. Equal labels mark captures of one finger."""
+        classes = _numbered(labels, len(fingers))
+        if self.trained and len(set(classes)) < 2:
+            raise InputError("Training needs at least two different fingers.")
+        model = Model(self.name, self.revision, self.settings, self.fit(fingers, classes), digests)
+        return dataclasses.replace(self, model=model)
 
     def extract(self, finger: Finger) -> Template:
-        arrays = self.describe(finger)
-        return Template(self.name, self.revision, self.settings, arrays, finger.shaft.turned)
+        arrays, digest = self.describe(finger), self.model.digest if self.model else ""
+        return Template(
+            self.name, self.revision, self.settings, arrays, finger.shaft.turned, digest
+        )
 
     def score(
         self,
@@ -60,8 +93,7 @@ class Method(ABC):
         wanted: np.ndarray | None = None,
     ) -> np.ndarray:
         """Scores as [probes, references]. Pairs that are not `wanted` get NaN."""
-        for template in (*probes, *references):
-            self._check(template)
+        self._check([*probes, *references])
         if wanted is None:
             wanted = np.ones((len(probes), len(references)), np.bool_)
         others = [template.arrays for template in references]
@@ -90,17 +122,71 @@ class Method(ABC):
                 scores[tile] = np.where(asked, found, np.nan)
         return scores
 
-    def _check(self, template: Template) -> None:
-        made = template.method, template.revision, template.settings
+    def _check(self, templates: Sequence[Template]) -> None:
         expected = self.name, self.revision, self.settings
-        if made != expected:
-            one, other = (
-                f"{name} (revision {revision}, {settings})"
-                for name, revision, settings in (made, expected)
-            )
-            raise InputError(
-                f"A template of {one} cannot be compared by {other}. Extract both the same way."
-            )
+        for template in templates:
+            made = template.method, template.revision, template.settings
+            if made != expected:
+                one, other = (
+                    f"{name} (revision {revision}, {settings})"
+                    for name, revision, settings in (made, expected)
+                )
+                raise InputError(
+                    f"A template of {one} cannot be compared by {other}. Extract both the same way."
+                )
+            if template.model != (self.model.digest if self.model else templates[0].model):
+                raise InputError("The templates come from different models. Extract with one.")
+
+
+@dataclasses.dataclass(frozen=True)
+class GalleryMethod(Method):
+    """A recogniser that explains a probe by the whole gallery, and so scores fingers, not pairs."""
+
+    @abstractmethod
+    def class_similarity(
+        self,
+        probes: Sequence[Arrays],
+        references: Sequence[Arrays],
+        classes: np.ndarray,
+        barred: np.ndarray,
+    ) -> np.ndarray:
+        """Scores as [probes, classes]. `classes` numbers each reference's finger from 0.
+
+        Where `barred[probe, reference]` is set, that reference is absent for that probe.
+        """
+
+    def similarity(
+        self, probes: Sequence[Arrays], references: Sequence[Arrays], wanted: np.ndarray
+    ) -> np.ndarray:
+        classes = np.arange(len(references))
+        return self.class_similarity(probes, references, classes, np.zeros_like(wanted))
+
+    def score(
+        self,
+        probes: Sequence[Template],
+        references: Sequence[Template],
+        wanted: np.ndarray | None = None,
+        labels: Sequence[Any] | None = None,
+        barred: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Each reference gets the score of its finger. Without `labels`, each is its own finger."""
+        self._check([*probes, *references])
+        scores = np.full((len(probes), len(references)), np.nan, np.float32)
+        wanted = np.ones(scores.shape, np.bool_) if wanted is None else wanted
+        barred = np.zeros(scores.shape, np.bool_) if barred is None else barred
+        classes = _numbered(range(len(references)) if labels is None else labels, len(references))
+        gallery = [template.arrays for template in references]
+        for rows in _tiles(wanted.any(axis=1)):
+            some = [probes[row].arrays for row in rows]
+            scores[rows] = self.class_similarity(some, gallery, classes, barred[rows])[:, classes]
+        return np.where(wanted, scores, np.nan)
+
+
+def _numbered(labels: Sequence[Any], count: int) -> np.ndarray:
+    if len(labels) != count:
+        raise InputError(f"There are {len(labels)} labels for {count} captures.")
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    return np.array([numbers[label] for label in labels], np.int64)
 
 
 def _tiles(used: np.ndarray | np.bool_) -> list[np.ndarray]:

@@ -4,11 +4,13 @@ import dataclasses
 import functools
 import importlib.metadata
 import numbers
+import os
 import pkgutil
 from typing import Any
 
-from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.errors import InputError, StorageError, unknown
 from fvtoolkit.method import Method
+from fvtoolkit.model import Model
 
 DEFAULT_METHOD = "curvcode"
 DEFAULT_METHODS = ("lmc", "wld", "emc", "kumar", "curvcode")
@@ -37,7 +39,8 @@ def method_class(name: str) -> type[Method]:
 
 
 def setting_defaults(name: str) -> dict[str, Any]:
-    return {field.name: field.default for field in dataclasses.fields(method_class(name))}
+    fields = dataclasses.fields(method_class(name))
+    return {field.name: field.default for field in fields if field.name != "model"}
 
 
 def create_method(name: str, /, **settings: Any) -> Method:
@@ -53,6 +56,17 @@ def create_method(name: str, /, **settings: Any) -> Method:
                 f"{name}.{key} takes a value like {defaults[key]!r}, not {value!r}."
             ) from None
     return method_class(name)(**settings)
+
+
+def load_model(path: str | os.PathLike[str]) -> Method:
+    """The trained method that a model file holds."""
+    model = Model.load(path)
+    method = create_method(model.method, **model.settings)
+    if model.revision != method.revision:
+        raise StorageError(
+            f"{path} is for revision {model.revision} of {method.name}. Train again."
+        )
+    return dataclasses.replace(method, model=model)
 
 
 def _like(default: Any, value: Any) -> Any:
