@@ -28,7 +28,7 @@ def extract(
 def train(
     method: str, sources: Sequence[Finger | ImageSource], labels: Sequence[Any], **settings: Any
 ) -> Method:
-    """A method fitted to labelled captures. Give it to `extract`; keep it by `.model.save(path)`."""
+    """A method fitted to captures. Give it to `extract`; `.model.save(path)` keeps it."""
     return create_method(method, **settings).train([_finger(each) for each in sources], labels)
 
 

@@ -93,3 +93,12 @@ def samples_of(captures: Iterable[Capture]) -> list[Sample]:
         {capture.sample for capture in captures},
         key=lambda s: (natural_key(s.identity), natural_key(s.session), natural_key(s.capture)),
     )
+
+
+def views_of(captures: Iterable[Capture]) -> list[str]:
+    """The distinct views, by angle if they are numbers."""
+    views = {capture.view for capture in captures}
+    try:
+        return sorted(views, key=lambda view: (float(view), view))
+    except ValueError:
+        return sorted(views, key=natural_key)

@@ -2,7 +2,6 @@
 
 import csv
 import difflib
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from fvtoolkit.errors import InputError
 from fvtoolkit.files import replacing
 
 # What a spreadsheet would run as a formula. Signed numbers, such as a view of -45, are safe.
-_FORMULA = re.compile(r"'*(?![-+]?[0-9.]+\Z)[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*(?![-+]?[0-9.]*\Z)[=+\-@\t\r]")
 _HEADER_SEARCH_LINES = 30
 
 
@@ -27,9 +26,10 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         writer.writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
 
 
-def read_text(path: Path) -> str:
+def read_lines(path: Path) -> Iterator[str]:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            yield from file
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except OSError as error:
@@ -37,33 +37,34 @@ def read_text(path: Path) -> str:
 
 
 def read_table(
-    path: Path, required: str, columns: Sequence[str]
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's line number and its cells in those of `columns` that the file has.
+    path: Path, columns: Sequence[str], required: Sequence[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number, and its cells in the order of `columns`; absent ones are empty.
 
-    The header is the first line with a `required` cell, so titles may stand above it.
+    The header is the first line that names the first required column, so titles may precede it.
     """
-    lines = io.StringIO(read_text(path))
-    header_line, delimiter, header = _find_header(lines, path, required, columns)
-    _check_header(path, header, columns)
-    known = [(name, index) for index, name in enumerate(header) if name in columns]
+    lines = read_lines(path)
+    header_line, delimiter, header = _find_header(lines, path, required[0], columns)
+    _check_header(path, header, columns, required)
+    width = len(header)
+    places = [header.index(name) if name in header else width for name in columns]
+    landmark = header.index(required[0])
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if not any(cells) or _column_names(cells) == header:
-                continue
             line = header_line + reader.line_num
-            if any(cells[len(header) :]):
+            if any(cells[width:]):
                 raise InputError(f"{path}, line {line}: more cells than the header has columns.")
-            cells += [""] * (len(header) - len(cells))
-            yield line, {name: _from_text(cells[index]) for name, index in known}
+            cells += [""] * (width + 1 - len(cells))
+            if any(cells) and cells[landmark].lower() != required[0]:  # the header may repeat
+                yield line, [_from_text(cells[place]) for place in places]
     except csv.Error as error:
         raise InputError(f"{path}, line {header_line + reader.line_num}: {error}.") from None
 
 
 def _from_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
 def _column_names(cells: Iterable[str]) -> list[str]:
@@ -82,10 +83,14 @@ def _find_header(
     raise InputError(f"{path} has no header row. Expected the columns {', '.join(columns)}.")
 
 
-def _check_header(path: Path, header: list[str], columns: Sequence[str]) -> None:
+def _check_header(
+    path: Path, header: list[str], columns: Sequence[str], required: Sequence[str]
+) -> None:
     absent = [name for name in columns if name not in header]
     for name in header:
         if name in columns and header.count(name) > 1:
             raise InputError(f"{path} has two columns named {name!r}. Keep one.")
         if name not in columns and (meant := difflib.get_close_matches(name, absent, 1, 0.72)):
             raise InputError(f"{path} has a column {name!r}. Rename it {meant[0]!r} or remove it.")
+    if lacking := [name for name in required if name in absent]:
+        raise InputError(f"{path} lacks the column {lacking[0]!r}.")

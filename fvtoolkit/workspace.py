@@ -3,7 +3,7 @@
 import functools
 import json
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from fvtoolkit.files import write_bytes
 from fvtoolkit.images import read_image
 from fvtoolkit.method import Method
 from fvtoolkit.records import Capture, Finger, Quality, Shaft
-from fvtoolkit.registry import create_method
+from fvtoolkit.registry import create_method, load_model
 from fvtoolkit.store import Store, key_of
 from fvtoolkit.template import Template
 
@@ -32,16 +32,14 @@ class Outcome:
     detail: str = ""
     shaft: Shaft | None = None
     quality: Quality | None = None
+    digest: str = ""  # of the image's pixels
 
     def to_bytes(self) -> bytes:
-        fields: dict[str, object] = {"status": self.status, "detail": self.detail}
-        if self.shaft is None or self.quality is None:
-            return pack("capture record", fields, {})
-        shaft = dict(vars(self.shaft))
-        arrays = {name: shaft.pop(name) for name in ("top", "bottom", "to_raw")}
-        return pack(
-            "capture record", fields | {"shaft": shaft, "quality": vars(self.quality)}, arrays
-        )
+        fields, arrays = dict(vars(self)), {}
+        if self.shaft and self.quality:
+            fields |= {"shaft": dict(vars(self.shaft)), "quality": vars(self.quality)}
+            arrays = {name: fields["shaft"].pop(name) for name in ("top", "bottom", "to_raw")}
+        return pack("capture record", fields, arrays)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Outcome":
@@ -72,7 +70,7 @@ class Workspace:
             plan = json.loads(marker.read_bytes())
             if plan["format"] != FORMAT_VERSION:
                 raise StorageError(f"{folder} has format {plan['format']}. Upgrade fvtoolkit.")
-            self.raw = Path(plan["raw"])
+            self.raw, self.options = Path(plan["raw"]), dict(plan["options"])
             self.captures = [Capture(*row[1:]) for row in plan["captures"]]
             self.keys: dict[str, str] = {row[1]: row[0] for row in plan["captures"]}
         except OSError:
@@ -83,23 +81,43 @@ class Workspace:
         except (ValueError, KeyError, TypeError):
             raise StorageError(f"{marker} is damaged. Delete it and preprocess again.") from None
         self.index = Store(self.folder / "captures.db")
+        self._outcomes: dict[str, Outcome] | None = None
 
     @classmethod
     def create(
-        cls, folder: Path, raw: Path, captures: Sequence[Capture], keys: Mapping[str, str]
+        cls,
+        folder: Path,
+        raw: Path,
+        captures: Sequence[Capture],
+        keys: Mapping[str, str],
+        options: Mapping[str, object],
     ) -> "Workspace":
         """Record which captures the workspace is to hold, and the key of each one's inputs."""
         rows = [[keys[capture.path], *vars(capture).values()] for capture in captures]
-        plan = {"format": FORMAT_VERSION, "raw": str(raw.resolve()), "captures": rows}
+        plan = {
+            "format": FORMAT_VERSION,
+            "raw": str(raw.resolve()),
+            "options": options,
+            "captures": rows,
+        }
         write_bytes(folder / WORKSPACE_MARKER, json.dumps(plan).encode())
         return cls(folder)
 
     def outcomes(self) -> dict[str, Outcome]:
-        if self.index.keys() != self.keys:
-            raise StorageError(f"{self.folder} is unfinished. Run 'fvtool preprocess' again.")
-        return dict(
-            zip(self.keys, map(Outcome.from_bytes, self.index.values(self.keys)), strict=True)
-        )
+        """The outcome of every capture, as it was when this was first asked."""
+        if self._outcomes is None:
+            if self.index.keys() != self.keys:
+                raise StorageError(f"{self.folder} is unfinished. Run 'fvtool preprocess' again.")
+            stored = map(Outcome.from_bytes, self.index.values(self.keys))
+            self._outcomes = dict(zip(self.keys, stored, strict=True))
+        return self._outcomes
+
+    def duplicates(self) -> list[list[str]]:
+        """The groups of captures that are one image, pixel for pixel."""
+        groups = defaultdict(list)
+        for path, outcome in self.outcomes().items():
+            groups[outcome.digest or path].append(path)
+        return [paths for paths in groups.values() if len(paths) > 1]
 
     @functools.cached_property
     def picture_names(self) -> dict[str, str]:
@@ -117,17 +135,23 @@ class Workspace:
     def finger(self, path: str) -> Finger:
         if path not in self.keys:
             raise InputError(f"{self.folder} has no capture {path!r}.")
-        return Outcome.from_bytes(*self.index.values([path])).finger(self.picture("roi1", path))
+        return self.outcomes()[path].finger(self.picture("roi1", path))
 
     def template_store(self, method: str) -> Store:
         return Store(self.folder / "templates" / f"{method}.db")
 
-    def template_keys(self, method: Method, outcomes: Mapping[str, Outcome]) -> dict[str, str]:
+    def model_path(self, method: str) -> Path:
+        """The copy of the model that a trained method's templates were made with."""
+        return self.folder / "templates" / f"{method}.model"
+
+    def template_keys(self, method: Method) -> dict[str, str]:
         """For each good capture, the key that its template has when it is current."""
-        made = key_of(method.name, method.revision, method.settings)
+        made = key_of(
+            method.name, method.revision, method.settings, method.model and method.model.digest
+        )
         return {
             path: f"{made}{self.keys[path]}{outcome.shaft.turned:d}"
-            for path, outcome in outcomes.items()
+            for path, outcome in self.outcomes().items()
             if outcome.shaft
         }
 
@@ -135,23 +159,27 @@ class Workspace:
         """The methods that have templates here, current or not."""
         return sorted(path.stem for path in self.folder.glob("templates/*.db"))
 
-    def current_method(self, name: str, outcomes: Mapping[str, Outcome]) -> Method:
+    def current_method(self, name: str) -> Method:
         """The method with the settings of its templates. Raises unless all are current."""
         store = self.template_store(create_method(name).name)
         if stored := store.keys():
             example = Template.from_bytes(*store.values(list(stored)[:1]))
-            method = create_method(name, **example.settings)
-            if stored == self.template_keys(method, outcomes):
+            trained = example.model and self.model_path(name).exists()
+            method = (
+                load_model(self.model_path(name))
+                if trained
+                else create_method(name, **example.settings)
+            )
+            if stored == self.template_keys(method):
                 return method
         state = "unfinished or out of date" if stored else "missing"
         raise StorageError(
             f"The templates of {name} are {state}. "
-            f"Run 'fvtool templates {self.folder} --method {name}'."
+            f"Run 'fvtool templates {self.folder}' with --method {name}, or with its --model."
         )
 
     def templates(self, name: str) -> dict[str, Template]:
         """A method's templates by path. Failed captures have none."""
-        outcomes = self.outcomes()
-        store = self.template_store(self.current_method(name, outcomes).name)
-        paths = [path for path, outcome in outcomes.items() if outcome.status == OK]
+        store = self.template_store(self.current_method(name).name)
+        paths = [path for path, outcome in self.outcomes().items() if outcome.shaft]
         return dict(zip(paths, map(Template.from_bytes, store.values(paths)), strict=True))

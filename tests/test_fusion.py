@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy.signal import convolve2d
 
 import fvtoolkit as fv
-from fvtoolkit.fusion import fuse_scores, majority_vote, patch_mask
+from fvtoolkit.evaluation import Fusion
+from fvtoolkit.fusion import fit_normalisation, fuse_scores, majority_vote, patch_mask
 
 NAN = float("nan")
 
@@ -40,6 +41,52 @@ def test_impossible_fusions_are_refused(call):
         call()
 
 
-@pytest.mark.parametrize(("rule", "expected"), [("sum", [2, 4, NAN]), ("max", [3, 4, NAN])])
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("sum", [7 / 16, 5 / 8]),
+        ("product", [1 / 4, 1 / 2]),
+        ("min", [1 / 16, 1 / 4]),
+        ("max", [1, 1]),
+        ("median", [1 / 4, 5 / 8]),
+    ],
+)
 def test_a_missing_score_is_left_out(rule, expected):
-    np.testing.assert_equal(fuse_scores([[1, NAN, NAN], [3, 4, NAN]], rule), expected)
+    scores = [[1, NAN, NAN], [1 / 4, 1, NAN], [1 / 16, 1 / 4, NAN]]
+    np.testing.assert_allclose(fuse_scores(scores, rule), [*expected, NAN])
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("min-max", 0.7),
+        ("z-score", 3 / np.std([0, 1, 2, 7, 10])),
+        ("mad", 2.5),
+        ("tanh", (np.tanh(0.01 * -1.5 / (1.5 * 1.4826)) + 1) / 2),
+    ],
+)
+def test_normalisations_worked_by_hand(name, expected):
+    development, mated = np.array([0, 1, 2, NAN, 7, 10]), np.arange(6) >= 3
+    assert fit_normalisation(name, development, mated)(np.array(7)) == pytest.approx(expected)
+    assert np.isfinite(fit_normalisation(name, np.ones(6), mated)(np.array(7)))
+
+
+def sources(seed):
+    """A good source, and a useless one on a much larger scale."""
+    rng, mated = np.random.default_rng(seed), np.arange(6000) < 1000
+    return [rng.normal(4.0 * mated), 100 * rng.normal(size=6000)], mated
+
+
+@pytest.mark.parametrize("rule", ["weighted-sum", "logistic"])
+def test_fitted_rules_learn_which_source_to_trust(rule):
+    (scores, mated), (development, _) = sources(0), sources(1)
+    fitted, equal = (Fusion(r, "z-score").fuse(scores, development, mated) for r in (rule, "sum"))
+    assert fv.evaluate(fitted[mated], fitted[~mated]).eer < 0.03
+    assert fv.evaluate(equal[mated], equal[~mated]).eer > 0.1
+
+
+def test_logistic_fusion_gives_likelihood_ratios_whichever_sources_are_present():
+    development, mated = sources(1)
+    scores = [np.array([2, 3, NAN, NAN]), np.array([50, NAN, 50, NAN])]
+    fused = Fusion("logistic").fuse(scores, development, mated)
+    np.testing.assert_allclose(fused, [0, 4, 0, NAN], atol=0.7)  # truly 4x - 8, or 0 without x

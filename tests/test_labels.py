@@ -135,8 +135,58 @@ def test_wrong_options_name_the_fix(tmp_path, options, message):
 def test_text_in_a_table_is_no_formula_and_reads_back(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "table.csv"
     write_table(path, ["name", "other"], [[text, -45]])
-    assert list(read_table(path, "name", ["name", "other"])) == [
-        (2, {"name": text, "other": "-45"})
-    ]
+    assert list(read_table(path, ["other", "name"], ["name"])) == [(2, ["-45", text])]
     cell = list(csv.reader(path.read_text().splitlines()))[1][0]
     assert not cell.startswith(("=", "@", "+a", "-a"))
+
+
+# For each database: a raw capture, its labels, its ROI, and files that share their names.
+DATABASES = {
+    "fv-usm": (
+        "2nd_session/raw_data/001_3/04.jpg",
+        ("001", "3", "2", "04", ""),
+        "2nd_session/extractedvein/vein001_3/04.jpg",
+        [],
+    ),
+    "mmcbnu-6000": (
+        "Captured images/001/L_Fore/10.bmp",
+        ("001", "l_fore", "", "10", ""),
+        "ROIs/001/L_Fore/10.bmp",
+        [],
+    ),
+    "utfvp": ("data/0003/0003_5_3_120509-141536.png", ("0003", "5", "2", "3", ""), None, []),
+    "vera": (
+        "full/bf/004-F/004_L_2.png",
+        ("004", "L", "", "2", ""),
+        "cropped/bf/004-F/004_L_2.png",
+        ["full/pa/004-F/004_L_2.png", "cropped/pa/004-F/004_L_2.png"],
+    ),
+    "hkpu": (
+        "FingerVein/Original/82/f2/1/82_6_f2_1.bmp",
+        ("82", "2", "1", "6", ""),
+        None,
+        ["FingerVein/Processed/Mask/82_6_f2_1.bmp", "FingerTexture/Original/82/f2/1/82_6_f2_1.bmp"],
+    ),
+    "plusvein-fv3": (
+        "raw/1376-PLUS-FV3-Laser_PALMAR_001_01_02_05.png",
+        ("001", "02", "01", "05", "Laser_PALMAR"),
+        "ROI/PLUS-FV3-Laser/PALMAR/01/001/PLUS-FV3-Laser_PALMAR_001_01_02_05.png",
+        ["Spoofing/PLUS-FV3-Laser_PALMAR_001_01_02_05.png"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DATABASES)
+def test_public_databases_are_recognised_without_their_rois_masks_and_spoofs(tmp_path, name):
+    capture, labels, roi, others = DATABASES[name]
+    touch(tmp_path / "wrapper", capture, *others, *([roi] if roi else []))
+    for cropped, path in (False, capture), (True, roi or capture):
+        labelling = label_images(tmp_path, cropped=cropped)
+        assert labelling.captures == [Capture(f"wrapper/{path}", *labels)]
+        assert labelling.source == f"the layout {name}"
+
+
+@pytest.mark.parametrize(("inner", "message"), [("full/pa", "spoofs"), ("cropped/bf", "--cropped")])
+def test_a_folder_of_only_spoofs_or_rois_is_not_taken_for_raw_images(tmp_path, inner, message):
+    with pytest.raises(fv.InputError, match=message):
+        label_images(touch(tmp_path / inner, "004-F/004_L_2.png"))

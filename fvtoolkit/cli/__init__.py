@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import fvtoolkit
-from fvtoolkit.cli import inspection, main_job, synthetic
+from fvtoolkit.cli import inspection, main_job, scores, synthetic, training
 from fvtoolkit.errors import FingerVeinError
 
 
@@ -41,7 +41,9 @@ for command in (
     synthetic.demo,
     main_job.preprocess,
     main_job.templates,
-    main_job.match,
+    scores.match,
+    scores.evaluate,
+    training.train,
     inspection.show,
     inspection.methods,
     synthetic.simulate,

@@ -1,8 +1,9 @@
 """Options and output that the commands share. Nothing heavy is imported here: help stays quick."""
 
 import json
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,12 +28,25 @@ tip_option = click.option(
 )
 
 
+def protocol_options(command: Callable[..., None]) -> Callable[..., None]:
+    names = "all, fvc, sessions, open-set, half-split or cross-view"
+    usual = "sessions if fingers came back, else all"
+    for option in (
+        click.option("--seed", type=int, default=0, show_default=True, help="Of random splits."),
+        click.option("--by-subject", is_flag=True, help="Split by person, not by finger."),
+        click.option("--protocol", metavar="NAME", help=f"{names}.  [default: {usual}]"),
+    ):
+        command = option(command)
+    return command
+
+
 def make_runner(jobs: int | None) -> "Runner":
     import cv2
 
     from fvtoolkit.pipeline.parallel import Runner
 
     cv2.setNumThreads(1)  # the runner fills the cores, with whole images
+    os.environ["OPENCV_FOR_THREADS_NUM"] = "1"  # and so for its worker processes
     return Runner(jobs, progress=True)
 
 

@@ -1,4 +1,4 @@
-"""The three commands that lead from raw images to error rates."""
+"""The commands that lead from raw images to templates."""
 
 from collections import Counter
 from pathlib import Path
@@ -18,7 +18,11 @@ from fvtoolkit.errors import InputError
     "--manifest", type=PATH, help="A CSV of path, subject, finger, session, capture, view."
 )
 @click.option("--pattern", help="Labels in the paths, such as '{subject}/{finger}_{capture}.png'.")
-@click.option("--layout", metavar="NAME", help="The layout of a public database.")
+@click.option(
+    "--layout",
+    metavar="NAME",
+    help="sdumla-hmt, fv-usm, mmcbnu-6000, utfvp, vera, hkpu or plusvein-fv3.",
+)
 @common.cropped_option
 @common.tip_option
 @click.option(
@@ -51,12 +55,12 @@ def preprocess(
     from fvtoolkit.pipeline.preparation import preprocess_folder
     from fvtoolkit.pipeline.sheets import write_sheets
 
-    labelling = label_images(raw, manifest, pattern, layout)
+    labelling = label_images(raw, manifest, pattern, layout, cropped)
     captures, unmatched = labelling.captures, labelling.unmatched
     fingers = len({capture.identity for capture in captures})
     say(f"Labels from {labelling.source}: {len(captures):,} images of {fingers:,} fingers.")
     if unmatched:
-        say(f"Left out {len(unmatched):,} images without labels, such as {unmatched[0]!r}.")
+        say(f"Left out {len(unmatched):,} other images, such as {unmatched[0]!r}.")
 
     runner = common.make_runner(jobs)
     workspace, new = preprocess_folder(raw, out, captures, cropped=cropped, tip=tip, runner=runner)
@@ -83,6 +87,7 @@ def preprocess(
     metavar="NAME",
     help="Repeatable; see 'fvtool methods'.  [default: lmc, wld, emc, kumar, curvcode]",
 )
+@click.option("--model", "models", type=PATH, multiple=True, help="A file from 'fvtool train'.")
 @click.option("--fuse", type=click.Choice(["majority"]), help="Add the vote and its patch masks.")
 @click.option("--voters", metavar="A,B,...", help="Who votes.  [default: lmc,wld,emc,kumar]")
 @click.option("--quorum", type=click.IntRange(min=1), help="Votes needed.  [default: over half]")
@@ -102,6 +107,7 @@ def preprocess(
 def templates(
     folder: Path | None,
     names: tuple[str, ...],
+    models: tuple[Path, ...],
     fuse: str | None,
     surface: str | None,
     changes: tuple[str, ...],
@@ -112,13 +118,13 @@ def templates(
 ) -> None:
     """Extract templates in the workspace WS (default: here, or out/)."""
     from fvtoolkit.pipeline.extraction import export_pictures, extract_templates
-    from fvtoolkit.registry import DEFAULT_METHODS, create_method, setting_defaults
+    from fvtoolkit.registry import DEFAULT_METHODS, create_method, load_model, setting_defaults
 
     settings: dict[str, dict[str, Any]] = {
         name.lower(): {"surface": surface}
         if surface and "surface" in setting_defaults(name)
         else {}
-        for name in (*(names or DEFAULT_METHODS), *([fuse] if fuse else []))
+        for name in (*(names if names or models else DEFAULT_METHODS), *([fuse] if fuse else []))
     }
     given = [f"majority.{key}={value}" for key, value in vote.items() if value is not None]
     for change in (*given, *changes):
@@ -130,6 +136,7 @@ def templates(
             raise InputError(f"{change} has no effect without '--method {name}'.")
         settings[name][key] = value
     methods = [create_method(name, **values) for name, values in settings.items()]
+    methods += map(load_model, models)
 
     workspace = common.open_workspace(folder)
     counts = extract_templates(workspace, methods, runner=common.make_runner(jobs))
@@ -142,51 +149,3 @@ def templates(
     else:
         rows = [[name, f"{total:,}", f"{new:,}"] for name, (total, new) in counts.items()]
         common.print_table(["Method", "Templates", "New"], rows)
-
-
-@click.command()
-@common.workspace_argument
-@click.option(
-    "--method",
-    "-m",
-    "names",
-    multiple=True,
-    metavar="NAME",
-    help="Repeatable.  [default: all that have templates]",
-)
-@click.option(
-    "--protocol",
-    metavar="NAME",
-    help="all, fvc or sessions.  [default: sessions if fingers came back, else all]",
-)
-@click.option("--fusion", metavar="RULE", help="Fuse views, and then methods: sum or max.")
-@click.option("--view", "views", multiple=True, help="Use only this view. Repeatable.")
-@click.option(
-    "--enrol-view",
-    "enrol_views",
-    multiple=True,
-    help="Compare each probe view with this enrolled one. Repeated, the best score counts.",
-)
-@click.option("--scores", "scores_file", type=PATH, help="Export one method's scores as CSV.")
-@common.jobs_option
-@common.json_option
-def match(
-    folder: Path | None, names: tuple[str, ...], jobs: int | None, as_json: bool, **options: Any
-) -> None:
-    """Compare the templates in WS and report error rates."""
-    from fvtoolkit.evaluation.report import write_report
-    from fvtoolkit.pipeline import matching
-
-    workspace = common.open_workspace(folder)
-    evaluation = matching.match(workspace, names, runner=common.make_runner(jobs), **options)
-    report = write_report(evaluation, workspace.folder / "results")
-    best = evaluation.results[0]
-    say(
-        f"Protocol {evaluation.settings['protocol']}: {best.mated_pairs:,} mated and "
-        f"{best.non_mated_pairs:,} non-mated pairs."
-    )
-    if as_json:
-        common.print_json(evaluation.figures())
-    else:
-        common.print_table(*evaluation.table())
-    say(f"Report: {report}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from fvtoolkit.cli import common, main_job
+from fvtoolkit.cli import common, main_job, scores
 from fvtoolkit.cli.common import PATH, say
 
 _COUNT = click.IntRange(min=1)
@@ -54,5 +54,5 @@ def demo(context: click.Context, folder: Path, jobs: int | None) -> None:
     say(f"\n$ fvtool templates {out} --fuse majority")
     context.invoke(main_job.templates, folder=out, fuse="majority", jobs=jobs)
     say(f"\n$ fvtool match {out} --fusion sum")
-    context.invoke(main_job.match, folder=out, fusion="sum", jobs=jobs)
+    context.invoke(scores.match, folder=out, fusion="sum", jobs=jobs)
     say("These fingers are synthetic: the figures say nothing about real ones.")

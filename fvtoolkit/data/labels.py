@@ -12,6 +12,7 @@ from fvtoolkit.errors import InputError, unknown
 from fvtoolkit.records import Capture, natural_key
 
 SUFFIXES = (".bmp", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm")
+_SAMPLE = 200  # paths that decide whether a layout is recognised
 WORKSPACE_MARKER = "workspace.json"
 
 
@@ -25,7 +26,11 @@ class Labelling:
 
 
 def label_images(
-    raw: Path, manifest: Path | None = None, pattern: str | None = None, layout: str | None = None
+    raw: Path,
+    manifest: Path | None = None,
+    pattern: str | None = None,
+    layout: str | None = None,
+    cropped: bool = False,
 ) -> Labelling:
     """Label by the one source given, else by `manifest.csv`, a known layout or the folders."""
     if sum(source is not None for source in (manifest, pattern, layout)) > 1:
@@ -41,13 +46,16 @@ def label_images(
     if manifest is not None:
         captures, source = read_manifest(manifest, raw), f"the manifest {manifest}"
     elif pattern is not None:
-        captures, source = _by_layout(pattern_layout(pattern), paths), f"the pattern {pattern}"
+        captures, source = (
+            pattern_layout(pattern).label(paths, "/", cropped),
+            f"the pattern {pattern}",
+        )
     elif layout is not None:
         if layout.lower() not in LAYOUTS:
             raise unknown("layout", layout, LAYOUTS)
-        captures, source = _by_layout(LAYOUTS[layout.lower()], paths), f"the layout {layout}"
+        captures, source = _by_layout(LAYOUTS[layout.lower()], raw, paths, cropped)
     else:
-        captures, source = _recognise(raw, paths, manifests)
+        captures, source = _recognise(raw, paths, manifests, cropped)
 
     labelled = {capture.path for capture in captures}
     if labelled.isdisjoint(paths):
@@ -82,7 +90,9 @@ def _walk(raw: Path) -> tuple[list[str], list[str]]:
     return sorted(images, key=natural_key), sorted(manifests, key=len)
 
 
-def _recognise(raw: Path, paths: list[str], manifests: list[str]) -> tuple[list[Capture], str]:
+def _recognise(
+    raw: Path, paths: list[str], manifests: list[str], cropped: bool
+) -> tuple[list[Capture], str]:
     if manifests:
         manifest, wrapper = raw / manifests[0], posixpath.dirname(manifests[0])
         if wrapper and len(manifests) > 1:
@@ -91,19 +101,23 @@ def _recognise(raw: Path, paths: list[str], manifests: list[str]) -> tuple[list[
         captures = [replace(c, path=posixpath.join(wrapper, c.path)) for c in captures]
         return captures, f"the manifest {manifest}"
     for layout in LAYOUTS.values():
-        captures = layout.label(paths)
-        if 2 * len(captures) > len(paths):
-            return captures, f"the layout {layout.name}"
+        some = paths[:: len(paths) // _SAMPLE + 1]
+        if 2 * layout.count(some, _above(raw)) > len(some):
+            return _by_layout(layout, raw, paths, cropped)
     top = raw.resolve().name or "finger"
     captures = [Capture(path, finger=posixpath.dirname(path) or top) for path in paths]
     return captures, "the folders, one finger each"
 
 
-def _by_layout(layout: Layout, paths: list[str]) -> list[Capture]:
-    captures = layout.label(paths)
-    if not captures:
-        raise InputError(f"No image fits {layout.name!r}. A path here looks like {paths[0]!r}.")
-    return captures
+def _by_layout(
+    layout: Layout, raw: Path, paths: list[str], cropped: bool
+) -> tuple[list[Capture], str]:
+    return layout.label(paths, _above(raw), cropped), f"the layout {layout.name}"
+
+
+def _above(raw: Path) -> str:
+    """The last folders of RAW's own path. They may be part of a layout, such as `cropped/pa`."""
+    return "/" + "/".join(raw.resolve().parts[-2:]) + "/"
 
 
 def _into_samples(captures: list[Capture], source: str) -> list[Capture]:

@@ -16,10 +16,11 @@ COLUMNS = ("path", *LABELS)
 
 def read_manifest(manifest: Path, raw: Path) -> list[Capture]:
     """The manifest's rows. Its paths are relative to `raw`, or absolute and inside it."""
-    rows = list(read_table(manifest, "path", COLUMNS))
+    table = read_table(manifest, COLUMNS, required=["path"])
+    rows = [(line, dict(zip(COLUMNS, cells, strict=True))) for line, cells in table]
     if not rows:
         raise InputError(f"{manifest} lists no images.")
-    used = [name for name in rows[0][1] if name == "path" or any(row[name] for _, row in rows)]
+    used = [name for name in COLUMNS if name == "path" or any(row[name] for _, row in rows)]
     if "subject" not in used and "finger" not in used:
         raise InputError(f"{manifest} needs a filled column 'subject' or 'finger'.")
     captures = []

@@ -58,10 +58,15 @@ class Performance:
         """The lowest threshold whose FMR does not exceed `fmr`. Tied scores move together."""
         if not 0 <= fmr <= 1:
             raise InputError(f"A false-match rate is a fraction from 0 to 1, not {fmr}.")
-        allowed = math.floor(fmr * self.non_mated_count + 1e-9)
-        if allowed >= len(self.non_mated):
-            return self.at_threshold(-math.inf)
-        return self.at_threshold(np.nextafter(self.non_mated[-1 - allowed], np.inf))
+        return self.at_threshold(self.thresholds([fmr])[0])
+
+    def thresholds(self, fmrs: ArrayLike) -> np.ndarray:
+        """The threshold of `at_fmr` for each rate."""
+        allowed = (np.asarray(fmrs) * self.non_mated_count + 1e-9).astype(np.int64)
+        thresholds = np.full(allowed.shape, -np.inf)
+        binding = allowed < len(self.non_mated)
+        thresholds[binding] = np.nextafter(self.non_mated[-1 - allowed[binding]], np.inf)
+        return thresholds
 
     @functools.cached_property
     def _crossing(self) -> tuple[OperatingPoint, OperatingPoint]:
@@ -94,6 +99,7 @@ def evaluate(mated: ArrayLike, non_mated: ArrayLike) -> Performance:
 def _count_from(ascending: np.ndarray, thresholds: ArrayLike) -> np.ndarray:
     # Searching with a wider type than the scores' own would convert every score first.
     exact = np.asarray(thresholds, np.float64)
-    narrow = exact.astype(ascending.dtype)
-    narrow = np.where(narrow < exact, np.nextafter(narrow, np.inf), narrow)
+    with np.errstate(over="ignore"):
+        narrow = exact.astype(ascending.dtype)
+        narrow = np.where(narrow < exact, np.nextafter(narrow, np.inf), narrow)
     return len(ascending) - np.searchsorted(ascending, narrow)

@@ -1,47 +1,103 @@
 """The report's figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from fvtoolkit.evaluation.results import Result
+from fvtoolkit.evaluation.results import CURVE_FMRS, RANKS, REJECTED, Result
 
-_RATES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5])
+_RATES = np.array([1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5])
+_MOST_CURVES = 10
 
 
-def det_figure(results: Sequence[Result]) -> Figure:
-    """FNMR against FMR on normal-deviate axes, down to the least rates that the pairs can show."""
+def draw_figures(results: Sequence[Result]) -> Iterator[tuple[str, Figure]]:
+    """Each figure that the results can fill, with its name. Results come best first."""
+    # Each method's best row first, so that no method is crowded out by the views of another.
+    best = {result.method: result for result in reversed(results)}
+    shown = sorted(results, key=lambda result: best[result.method] is not result)[:_MOST_CURVES]
+    yield "det", _det(shown)
+    yield "roc", _roc(shown)
+    if any(result.cmc is not None for result in shown):
+        curves = [result.cmc for result in shown]
+        figure = _percent_curves(shown, RANKS, curves, "Rank", "Identification rate (%)")
+        figure.axes[0].set_xticks([1, 5, 10, 15, 20])
+        yield "cmc", figure
+    yield "scores", _histogram(results[0])
+    if results[0].error_versus_reject is not None:
+        curves = [result.error_versus_reject for result in shown]
+        labels = "Mated pairs set aside, lowest quality first (%)", "False non-match rate (%)"
+        yield "error-versus-reject", _percent_curves(shown, 100 * REJECTED, curves, *labels)
+
+
+def _det(results: Sequence[Result]) -> Figure:
+    """On normal-deviate axes. A rate of zero is drawn along the bottom."""
     figure, axes = _new_figure("False-match rate (%)", "False non-match rate (%)")
-    least = 0.5 / results[0].non_mated_pairs, 0.5 / results[0].mated_pairs
-    for result in results:
-        fmr, fnmr = np.clip(result.curve, np.array(least)[:, None], 0.999)
-        axes.plot(ndtri(fmr), ndtri(fnmr), label=_literal(result.label), linewidth=1.4)
+    least = _least_fmr(results), 0.5 / max(result.mated_pairs for result in results)
+    seen = (least[0] <= CURVE_FMRS) & (CURVE_FMRS < 1)
+    curves = [ndtri(np.clip(result.det[seen], least[1], 0.999)) for result in results]
+    _plot(axes, results, ndtri(CURVE_FMRS[seen]), curves)
     for axis, lowest in zip((axes.xaxis, axes.yaxis), least, strict=True):
         ticks = _RATES[lowest <= _RATES]
         axis.set_ticks(ndtri(ticks), [f"{100 * rate:g}" for rate in ticks])
-    axes.set_xlim(ndtri(least[0]) - 0.05, 0.1)
-    axes.set_ylim(ndtri(least[1]) - 0.05, 0.1)
-    axes.legend(fontsize="small", loc="upper right")
+    axes.set_xlim(ndtri(min(least[0], 0.2)), 0.1)
+    axes.set_ylim(ndtri(least[1]) - 0.05, max(0.1, *(curve.max(initial=0) for curve in curves)))
     return figure
 
 
-def histogram_figure(result: Result) -> Figure:
+def _roc(results: Sequence[Result]) -> Figure:
+    seen = _least_fmr(results) <= CURVE_FMRS
+    curves = [1 - result.det[seen] for result in results]
+    labels = "False-match rate (%)", "True-match rate (%)"
+    figure = _percent_curves(results, np.log10(CURVE_FMRS[seen]), curves, *labels)
+    powers = np.arange(np.ceil(np.log10(CURVE_FMRS[seen][0])), 1)
+    figure.axes[0].set_xticks(powers, [f"{100 * 10**power:g}" for power in powers])
+    return figure
+
+
+def _histogram(result: Result) -> Figure:
     figure, axes = _new_figure(f"Score of {_literal(result.label)}", "Share of pairs (%)")
-    for shares, label in zip(result.histograms, ("mated", "non-mated"), strict=True):
-        axes.stairs(100 * shares, result.bin_edges, fill=True, alpha=0.6, label=label)
+    starts, *shares = result.histogram
+    edges = np.r_[starts, 2 * starts[-1] - starts[-2]]
+    for each, label in zip(shares, ("mated", "non-mated"), strict=True):
+        axes.stairs(100 * each, edges, fill=True, alpha=0.6, label=label)
     axes.axvline(result.eer_threshold, color="black", linewidth=0.8, label="EER threshold")
     axes.legend(fontsize="small", loc="upper right")
     return figure
 
 
+def _percent_curves(
+    results: Sequence[Result], x: np.ndarray, curves: Sequence[np.ndarray | None], *labels: str
+) -> Figure:
+    figure, axes = _new_figure(*labels)
+    _plot(axes, results, x, [None if curve is None else 100 * curve for curve in curves])
+    return figure
+
+
+def _plot(
+    axes: Axes, results: Sequence[Result], x: np.ndarray, curves: Sequence[np.ndarray | None]
+) -> None:
+    lines, labels = [], []
+    for index, (result, curve) in enumerate(zip(results, curves, strict=True)):
+        if curve is not None:
+            lines += axes.plot(x, curve, color=f"C{index}", linewidth=1.4)
+            labels.append(_literal(result.label))
+    axes.legend(
+        lines, labels, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+    )
+
+
 def _new_figure(x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(5.4, 4.2))
-    axes = figure.add_axes((0.13, 0.13, 0.84, 0.84), xlabel=x_label, ylabel=y_label)
+    figure = Figure(figsize=(6.6, 3.9))
+    axes = figure.add_axes((0.11, 0.13, 0.62, 0.84), xlabel=x_label, ylabel=y_label)
     axes.grid(alpha=0.25)
     return figure, axes
+
+
+def _least_fmr(results: Sequence[Result]) -> float:
+    return min(max(len(result.fold_eers), 1) / result.non_mated_pairs for result in results)
 
 
 def _literal(text: str) -> str:

@@ -1,115 +1,130 @@
-"""Protocols: which samples are compared with which."""
+"""Protocols: which samples may be learnt from, and which are compared."""
 
-import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
+import random
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.evaluation.pairs import Pairing
 from fvtoolkit.records import Sample, natural_key
 
-PROTOCOLS = ("all", "fvc", "sessions")
-MAX_PAIRS = 100_000_000
-_BLOCK = 256
+PROTOCOLS = ("all", "fvc", "sessions", "open-set", "half-split", "cross-view")
+_OPEN_SET_FOLDS = 5
+_HALF_SPLITS = 4
+_DEVELOPMENT_SHARE = 0.3
 
 
-class Block(NamedTuple):
-    """Some probes against all references. Scores of the `wanted` pairs fill `span`, by rows."""
-
-    probes: np.ndarray
-    wanted: np.ndarray
-    mated: np.ndarray
-    span: slice
-
-
-@dataclass(frozen=True, eq=False)
-class Pairing:
-    """The pairs of a protocol. All its score arrays are flat and in the order of `blocks()`."""
+@dataclass(frozen=True)
+class Fold:
+    """One run of a protocol."""
 
     protocol: str
-    samples: Sequence[Sample]
-    probes: np.ndarray  # indices into `samples`
-    references: np.ndarray
-
-    @functools.cached_property
-    def fingers(self) -> np.ndarray:
-        """A number for each sample's finger."""
-        return np.unique([sample.identity for sample in self.samples], return_inverse=True)[1]
-
-    @property
-    def key(self) -> list[object]:
-        """Plain values that tell this pairing from any other."""
-        return [self.protocol, *(a.tolist() for a in (self.fingers, self.probes, self.references))]
-
-    @property
-    def symmetric(self) -> bool:
-        """Whether probes are references too. Each pair then stands once, the later as probe."""
-        return self.protocol != "sessions"
-
-    @property
-    def size(self) -> int:
-        if self.protocol == "fvc":
-            counts = np.bincount(self.fingers)
-            return int((counts * (counts - 1)).sum() + len(counts) * (len(counts) - 1)) // 2
-        if self.symmetric:
-            return len(self.probes) * (len(self.probes) - 1) // 2
-        return len(self.probes) * len(self.references)
-
-    def blocks(self) -> Iterator[Block]:
-        first = np.zeros(len(self.samples), np.bool_)
-        first[np.unique(self.fingers, return_index=True)[1]] = True
-        start = 0
-        for row in range(0, len(self.probes), _BLOCK):
-            probes = self.probes[row : row + _BLOCK]
-            mated = np.equal.outer(self.fingers[probes], self.fingers[self.references])
-            wanted = np.ones_like(mated)
-            if self.symmetric:
-                wanted = np.greater.outer(probes, self.references)
-            if self.protocol == "fvc":
-                wanted &= mated | np.logical_and.outer(first[probes], first[self.references])
-            stop = start + int(np.count_nonzero(wanted))
-            yield Block(probes, wanted, mated, slice(start, stop))
-            start = stop
-
-    @functools.cached_property
-    def mated(self) -> np.ndarray:
-        """For each pair, whether both samples are of one finger."""
-        return np.concatenate([block.mated[block.wanted] for block in self.blocks()])
+    number: int
+    training: Sequence[Sample]
+    test: Pairing
+    disjoint: bool = False  # whether no finger is on both sides
 
 
-def pair_samples(samples: Sequence[Sample], protocol: str | None = None) -> Pairing:
-    """The pairs of a protocol: by default `sessions` if fingers came back, else `all`."""
-    sessions = sorted({sample.session for sample in samples}, key=natural_key)
-    enrolled = np.array([sample.session == sessions[0] for sample in samples])
-    first = {sample.identity for sample in samples if sample.session == sessions[0]}
-    later = {sample.identity for sample in samples if sample.session != sessions[0]}
-    came_back = bool(first & later)
-    protocol = protocol or ("sessions" if came_back else "all")
+def make_folds(
+    samples: Sequence[Sample],
+    protocol: str | None = None,
+    *,
+    fold: int | None = None,
+    by_subject: bool = False,
+    seed: int = 0,
+) -> list[Fold]:
+    """The folds of a protocol, or just the one numbered `fold`, counting from 1.
+
+    The default is `sessions` if fingers came back for another capture session, else `all`.
+    `by_subject` keeps all fingers of a person on one side of a split.
+    """
+    first = min((sample.session for sample in samples), key=natural_key)
+    enrolled = [sample for sample in samples if sample.session == first]
+    later = {sample.identity for sample in samples if sample.session != first}
+    usual = "sessions" if any(sample.identity in later for sample in enrolled) else "all"
+    protocol = protocol or usual
     if protocol not in PROTOCOLS:
         raise unknown("protocol", protocol, PROTOCOLS)
-
-    if protocol != "sessions":
-        everyone = np.arange(len(samples))
-        pairing = Pairing(protocol, samples, everyone, everyone)
-    elif came_back:
-        pairing = Pairing(protocol, samples, np.flatnonzero(~enrolled), np.flatnonzero(enrolled))
-    else:
+    if protocol == "sessions" != usual:
         raise InputError(
             "The protocol 'sessions' needs fingers from the first capture session in a later one. "
             "Label the sessions, or use 'all' or 'fvc'."
         )
 
-    if pairing.size > MAX_PAIRS:
-        raise InputError(
-            f"The protocol {protocol!r} gives {pairing.size:,} pairs; the limit is {MAX_PAIRS:,}. "
-            "Use 'fvc' or fewer fingers."
+    rule = {"open-set": usual, "cross-view": usual, "half-split": "fvc"}.get(protocol, protocol)
+    if protocol == "open-set":
+        groups = _shuffled(samples, by_subject, seed)
+        tested = [groups[index::_OPEN_SET_FOLDS] for index in range(_OPEN_SET_FOLDS)]
+    elif protocol == "half-split":
+        orders = (_shuffled(samples, by_subject, f"{seed}/{n}") for n in range(_HALF_SPLITS))
+        tested = [groups[len(groups) // 2 :] for groups in orders]
+    else:
+        tested = []
+    splits = [_divide(samples, groups, by_subject) for groups in tested]
+    folds = [
+        Fold(protocol, number, rest, Pairing(rule, chosen, first), disjoint=True)
+        for number, (chosen, rest) in enumerate(splits, 1)
+    ] or [
+        Fold(
+            protocol, 1, enrolled if rule == "sessions" else samples, Pairing(rule, samples, first)
         )
-    if pairing.mated.all() or not pairing.mated.any():
+    ]
+
+    if fold is not None and not 1 <= fold <= len(folds):
+        raise InputError(f"The folds of {protocol!r} run from 1 to {len(folds)}, not to {fold}.")
+    return folds if fold is None else [folds[fold - 1]]
+
+
+def set_aside(fold: Fold, seed: int, training_is_fresh: bool) -> tuple[Pairing, Pairing]:
+    """Development pairs for fitting a fusion, and test pairs that share no finger with them.
+
+    The fold's training fingers serve if no method has learnt from them. Otherwise some of the
+    test subjects are given up.
+    """
+    if fold.disjoint and training_is_fresh:
+        return replace(fold.test, samples=fold.training), fold.test
+    subjects = _shuffled(fold.test.samples, True, seed)
+    by_subject = len(subjects) > 1
+    groups = _shuffled(fold.test.samples, by_subject, seed)
+    chosen = groups[: max(round(_DEVELOPMENT_SHARE * len(groups)), 1)]
+    development, test = _divide(fold.test.samples, chosen, by_subject)
+    return replace(fold.test, samples=development), replace(fold.test, samples=test)
+
+
+def require_both_kinds(pairing: Pairing, purpose: str) -> None:
+    mated = pairing.pairs.mated
+    if mated.all() or not mated.any():
+        fingers = len({sample.identity for sample in pairing.samples})
         raise InputError(
-            f"Matching needs two fingers and two captures of one of them, but the labels give "
-            f"{len(samples)} samples of {len(first | later)} fingers. Preprocess again with "
-            "--manifest or --pattern, or with one folder per finger."
+            f"{purpose} needs two fingers, and two captures of one of them, but has "
+            f"{len(pairing.samples)} samples of {fingers} fingers. Give more fingers, or check "
+            "the labels: preprocess takes --manifest, --pattern or one folder per finger."
         )
-    return pairing
+
+
+def middle_view(views: Sequence[str]) -> str:
+    """The view that `cross-view` enrols and trains on: the middle angle, or the middle name."""
+    if len(views) < 2:
+        raise InputError("The protocol 'cross-view' needs captures in several views.")
+    return views[(len(views) - 1) // 2]
+
+
+def _group(sample: Sample, by_subject: bool) -> str:
+    return sample.subject if by_subject else sample.identity
+
+
+def _shuffled(samples: Sequence[Sample], by_subject: bool, seed: object) -> list[str]:
+    # Of Python's generator, only random() is promised to repeat in every version.
+    draw = random.Random(str(seed)).random
+    return sorted(sorted({_group(sample, by_subject) for sample in samples}), key=lambda _: draw())
+
+
+def _divide(
+    samples: Sequence[Sample], groups: Collection[str], by_subject: bool
+) -> tuple[list[Sample], list[Sample]]:
+    """The samples in the groups, and the rest."""
+    chosen = set(groups)
+    return (
+        [sample for sample in samples if _group(sample, by_subject) in chosen],
+        [sample for sample in samples if _group(sample, by_subject) not in chosen],
+    )

@@ -1,45 +1,68 @@
-"""One self-contained HTML page, and the same figures for programs."""
+"""One self-contained HTML page, and its tables and figures as files of their own."""
 
 import base64
+import importlib.metadata
 import io
 import json
+import platform
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import cv2
 import jinja2
-from matplotlib.figure import Figure
+import matplotlib
 
 import fvtoolkit
-from fvtoolkit.evaluation.plots import det_figure, histogram_figure
-from fvtoolkit.evaluation.results import Evaluation
+from fvtoolkit.evaluation.plots import draw_figures
+from fvtoolkit.evaluation.result_table import as_latex, as_markdown, tabulate
+from fvtoolkit.evaluation.results import Evaluation, Example
 from fvtoolkit.files import write_bytes
 from fvtoolkit.tables import write_table
 
-_MOST_CURVES = 8
+_LIBRARIES = ("numpy", "scipy", "numba", "scikit-image")
+# Text stays text, which can be edited and is drawn much faster, and equal results give equal files.
+_SVG: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "fvtoolkit"}
 
 
-def write_report(evaluation: Evaluation, folder: Path) -> Path:
-    """Write `report.html`, `results.csv` and `results.json`. Returns the first's path."""
-    header, rows = evaluation.table()
-    write_table(folder / "results.csv", header, rows)
-    write_bytes(folder / "results.json", json.dumps(evaluation.figures(), indent=2).encode())
+def write_report(
+    evaluation: Evaluation, folder: Path, picture: Callable[[Example], bytes | None] | None = None
+) -> Path:
+    """Write `report.html`, `results.*` and `figures/`. Returns the page's path.
 
-    # Each method's best row first, so that no method is crowded out by the views of another.
-    best = {result.method: result for result in reversed(evaluation.results)}
-    curves = sorted(evaluation.results, key=lambda result: best[result.method] is not result)
+    `picture` draws a pair as a PNG file, if its captures are at hand.
+    """
+    table = tabulate(evaluation.results)
+    write_table(folder / "results.csv", table[0], table[1:])
+    texts = {"md": as_markdown(table), "tex": as_latex(table)}
+    texts["json"] = json.dumps(evaluation.figures(), indent=2)
+    for suffix, text in texts.items():
+        write_bytes(folder / f"results.{suffix}", text.encode(errors="backslashreplace"))
+
+    figures = {}
+    for name, figure in draw_figures(evaluation.results):
+        svg = io.StringIO()
+        with matplotlib.rc_context(_SVG):
+            figure.savefig(svg, format="svg", metadata={"Date": None})
+        figures[name] = svg.getvalue().encode(errors="backslashreplace")
+        write_bytes(folder / "figures" / f"{name}.svg", figures[name])
+    for name in {"cmc", "error-versus-reject"} - set(figures):  # left by an earlier run
+        (folder / "figures" / f"{name}.svg").unlink(missing_ok=True)
+
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    pages.filters["base64"] = lambda content: base64.b64encode(content).decode()
     page = pages.get_template("report.html").render(
         evaluation=evaluation,
-        header=header,
-        rows=rows,
-        det=_data_uri(det_figure(curves[:_MOST_CURVES])),
-        histogram=_data_uri(histogram_figure(evaluation.results[0])),
-        version=fvtoolkit.__version__,
+        table=table,
+        figures=figures,
+        picture=picture or (lambda _: None),
+        versions=_versions(),
     )
     write_bytes(folder / "report.html", page.encode(errors="backslashreplace"))
     return folder / "report.html"
 
 
-def _data_uri(figure: Figure) -> str:
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+def _versions() -> dict[str, str]:
+    versions = {"fvtoolkit": fvtoolkit.__version__, "Python": platform.python_version()}
+    versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    return versions | {"OpenCV": cv2.__version__}

@@ -1,36 +1,56 @@
 """What is kept of each row of scores: its figures, and enough to draw it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fvtoolkit.evaluation.identification import rank_one
-from fvtoolkit.evaluation.metrics import OperatingPoint, evaluate
-from fvtoolkit.evaluation.protocols import Pairing
+from fvtoolkit.evaluation.identification import search
+from fvtoolkit.evaluation.metrics import OperatingPoint, Performance, evaluate
+from fvtoolkit.evaluation.pairs import Pairs
+from fvtoolkit.evaluation.uncertainty import eer_interval
+from fvtoolkit.records import Sample
 
 FMRS = (0.01, 0.001, 0.0001)
-_CURVE_POINTS = 200
+FPIR = 0.01
+CURVE_FMRS = np.geomspace(1e-7, 1, 281)
+RANKS = np.arange(1, 21)
+REJECTED = np.linspace(0, 0.5, 51)
+_STARTING_FNMR = 0.05
 _BINS = 60
+_WORST = 6
+
+
+class Example(NamedTuple):
+    probe: Sample
+    reference: Sample
+    score: float
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One row of the table. Rates are fractions; None where the pairs cannot tell."""
+    """One row of the table. Rates are fractions, and None where the pairs cannot tell."""
 
     method: str
     view: str
     eer: float
     eer_threshold: float
     at_fmr: Mapping[float, OperatingPoint | None]
-    rank1: float | None
-    failure_to_acquire: float
     mated_pairs: int
     non_mated_pairs: int
-    curve: np.ndarray = field(repr=False)  # FMR and FNMR at rising thresholds
-    bin_edges: np.ndarray = field(repr=False)
-    histograms: np.ndarray = field(repr=False)  # shares of the mated and the non-mated scores
+    failed_pairs: int
+    det: np.ndarray = field(repr=False)  # FNMR at `CURVE_FMRS`
+    histogram: np.ndarray = field(repr=False)  # bin starts; shares of mated and non-mated scores
+    eer_interval: tuple[float, float] | None = None
+    fold_eers: Sequence[float] = ()
+    rank1: float | None = None
+    fnir: float | None = None  # at `FPIR`
+    failure_to_acquire: float | None = None
+    cmc: np.ndarray | None = field(default=None, repr=False)  # at `RANKS`
+    error_versus_reject: np.ndarray | None = field(default=None, repr=False)  # FNMR at `REJECTED`
+    worst_mated: Sequence[Example] = field(default=(), repr=False)
+    worst_non_mated: Sequence[Example] = field(default=(), repr=False)
 
     @property
     def label(self) -> str:
@@ -38,7 +58,9 @@ class Result:
 
     def figures(self) -> dict[str, Any]:
         """The plain values, for JSON."""
-        plain = {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray)}
+        hidden = "det", "histogram", "worst_mated", "worst_non_mated"
+        plain = {name: value for name, value in vars(self).items() if name not in hidden}
+        plain |= {k: v.round(6).tolist() for k, v in plain.items() if isinstance(v, np.ndarray)}
         points = {f"{fmr:g}": point and point._asdict() for fmr, point in self.at_fmr.items()}
         return plain | {"at_fmr": points}
 
@@ -49,62 +71,107 @@ class Evaluation:
 
     results: list[Result]
     settings: Mapping[str, Any]
-    methods: Mapping[str, Mapping[str, Any]]
-    fingers: int
-    samples: int
-    failures: Mapping[str, str]
+    notes: Sequence[str] = ()
+    methods: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    failures: Mapping[str, str] = field(default_factory=dict)
+    duplicates: Sequence[Sequence[str]] = ()
 
     def figures(self) -> dict[str, Any]:
         return vars(self) | {"results": [result.figures() for result in self.results]}
 
-    def table(self) -> tuple[list[str], list[list[str]]]:
-        """The header and the rows, as people read them."""
-        header = ["Method", "View", "EER %", "Threshold"]
-        header += [f"FNMR % at FMR {100 * fmr:g}%" for fmr in FMRS] + ["Rank-1 %", "FTA %"]
-        rows = [
-            [result.method, result.view, _percent(result.eer), f"{result.eer_threshold:.4f}"]
-            + [_percent(point.fnmr if point else None) for point in result.at_fmr.values()]
-            + [_percent(result.rank1), _percent(result.failure_to_acquire)]
-            for result in self.results
-        ]
-        if not any(result.view for result in self.results):
-            for row in (header, *rows):
-                del row[1]
-        return header, rows
 
-
-def summarise(
-    method: str, view: str, pairing: Pairing, scores: np.ndarray, failure_to_acquire: float
-) -> Result:
-    performance = evaluate(scores[pairing.mated], scores[~pairing.mated])
-    sets = performance.mated, performance.non_mated
-    # Ranks crowd towards the lowest mated and the highest non-mated scores, where errors are.
-    thresholds = [
-        ordered[np.geomspace(1, len(ordered), _CURVE_POINTS).astype(int) - 1]
-        for ordered in (sets[0], sets[1][::-1])
-        if len(ordered)
-    ]
-    marks = np.unique(np.concatenate([*thresholds, [-np.inf, np.inf]]))
-    edges = np.histogram_bin_edges(np.r_[marks[1:-1], sets[0][-1:]], _BINS)
-    fmr, fnmr = performance.rates(np.r_[edges[:-1], np.inf])
+def summarise_scores(method: str, view: str, performance: Performance) -> Result:
+    """The figures that need no more than the two sets of scores."""
+    ends = np.r_[performance.mated[:1], performance.mated[-1:]]
+    ends = np.r_[ends, performance.non_mated[:1], performance.non_mated[-1:]]
+    starts = np.histogram_bin_edges(ends[np.isfinite(ends)], _BINS)[:-1]
+    fmr, fnmr = performance.rates(np.r_[starts, np.inf])
     return Result(
         method,
         view,
         performance.eer,
         performance.eer_threshold,
-        {
-            fmr: performance.at_fmr(fmr) if fmr * performance.non_mated_count >= 1 else None
-            for fmr in FMRS
-        },
-        rank_one(pairing, scores),
-        failure_to_acquire,
+        {f: performance.at_fmr(f) if f * performance.non_mated_count >= 1 else None for f in FMRS},
         performance.mated_count,
         performance.non_mated_count,
-        np.array(performance.rates(marks)),
-        edges,
-        np.array([np.diff(fnmr), -np.diff(fmr)]),
+        performance.failed_count,
+        det=performance.rates(performance.thresholds(CURVE_FMRS))[1],
+        histogram=np.array([starts, np.diff(fnmr), -np.diff(fmr)]),
     )
 
 
-def _percent(rate: float | None) -> str:
-    return "-" if rate is None else f"{100 * rate:.2f}"
+def summarise(
+    method: str,
+    view: str,
+    pairs: Pairs,
+    scores: np.ndarray,
+    quality: np.ndarray | None = None,
+    searchable: bool = True,
+) -> Result:
+    """All figures. `quality` has a value for each sample, NaN if it has no usable capture."""
+    performance = evaluate(scores[pairs.mated], scores[~pairs.mated])
+    result = replace(
+        summarise_scores(method, view, performance),
+        eer_interval=eer_interval(pairs, scores, performance),
+        worst_mated=_worst(pairs, scores, performance.mated[:500], mated=True),
+        worst_non_mated=_worst(pairs, scores, performance.non_mated[-500:], mated=False),
+    )
+    if searchable and (searches := search(pairs, scores)):
+        enough = FPIR * len(searches.strangers) >= 1
+        result = replace(
+            result,
+            rank1=searches.rate(1),
+            cmc=np.array([searches.rate(rank) for rank in RANKS.tolist()]),
+            fnir=searches.at_fpir(FPIR).fnmr if enough else None,
+        )
+    if quality is not None:
+        known = np.nan_to_num(quality)
+        worse = np.minimum(known[pairs.probes[pairs.mated]], known[pairs.references[pairs.mated]])
+        result = replace(
+            result,
+            failure_to_acquire=float(np.isnan(quality).mean()),
+            error_versus_reject=error_versus_reject(scores[pairs.mated], worse),
+        )
+    return result
+
+
+def error_versus_reject(mated: np.ndarray, quality: np.ndarray) -> np.ndarray:
+    """FNMR as the pairs of least quality are set aside, at a threshold that starts it at 5%."""
+    scores = np.fmax(mated, -np.inf)
+    errors = scores <= np.sort(scores)[max(round(_STARTING_FNMR * len(scores)), 1) - 1]
+    errors = errors[np.argsort(quality, kind="stable")]
+    return np.array([errors[int(share * len(errors)) :].mean() for share in REJECTED])
+
+
+def average(folds: Sequence[Result]) -> Result:
+    """The mean of each figure over folds. The histogram and the examples are the first fold's."""
+    if len(folds) == 1:
+        return folds[0]
+
+    def mean(values: Sequence[Any]) -> Any:
+        return None if any(value is None for value in values) else np.mean(values, axis=0)
+
+    means = "eer", "eer_threshold", "det", "rank1", "fnir", "failure_to_acquire", "cmc"
+    figures = {n: mean([getattr(f, n) for f in folds]) for n in (*means, "error_versus_reject")}
+    for name in "mated_pairs", "non_mated_pairs", "failed_pairs":
+        figures[name] = sum(getattr(fold, name) for fold in folds)
+    points = {fmr: mean([fold.at_fmr[fmr] for fold in folds]) for fmr in FMRS}
+    at_fmr = {fmr: None if p is None else OperatingPoint(*p) for fmr, p in points.items()}
+    eers = [fold.eer for fold in folds]
+    return replace(folds[0], **figures, at_fmr=at_fmr, eer_interval=None, fold_eers=eers)
+
+
+def _worst(pairs: Pairs, scores: np.ndarray, extremes: np.ndarray, mated: bool) -> list[Example]:
+    """The most misleading pairs, no finger twice. `extremes` are their scores, ascending."""
+    if not len(extremes):
+        return []
+    positions = np.flatnonzero((scores >= extremes[0]) & (scores <= extremes[-1]))
+    positions = positions[pairs.mated[positions] == mated][: 10 * len(extremes)]
+    examples: list[Example] = []
+    shown: set[str] = set()
+    for at in positions[np.argsort(scores[positions] * (1 if mated else -1))]:
+        probe, reference = pairs.samples[pairs.probes[at]], pairs.samples[pairs.references[at]]
+        if len(examples) < _WORST and shown.isdisjoint({probe.identity, reference.identity}):
+            shown |= {probe.identity, reference.identity}
+            examples.append(Example(probe, reference, float(scores[at])))
+    return examples

@@ -1,13 +1,20 @@
-"""Score files in the CSV form of bob.bio.base."""
+"""Score files: bob's CSV, its older columns of text, and pyeer's two lists."""
 
+import array
 import csv
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from fvtoolkit.evaluation.protocols import Pairing
+from fvtoolkit.errors import InputError
+from fvtoolkit.evaluation.metrics import evaluate
+from fvtoolkit.evaluation.pairs import CHUNK, MAX_PAIRS, Pairs
+from fvtoolkit.evaluation.results import Evaluation, summarise, summarise_scores
 from fvtoolkit.files import replacing
-from fvtoolkit.tables import as_text
+from fvtoolkit.records import Sample
+from fvtoolkit.tables import as_text, read_lines, read_table
 
 COLUMNS = (
     "probe_template_id",
@@ -16,21 +23,138 @@ COLUMNS = (
     "bio_ref_subject_id",
     "score",
 )
+Row = tuple[int, Sequence[str]]  # a line number, and cells in the order of COLUMNS
 
 
-def write_scores(path: Path, pairing: Pairing, scores: np.ndarray) -> None:
-    """A row per pair. The subject id names the finger; a failed pair has the score `nan`."""
-    names = [(as_text(sample.name), as_text(sample.identity)) for sample in pairing.samples]
+def write_scores(path: Path, pairs: Pairs, scores: np.ndarray) -> None:
+    """bob's CSV, or for `NAME.txt` pyeer's `NAME-mated.txt` and `NAME-non-mated.txt`."""
+    if path.suffix.lower() == ".txt":
+        # pyeer knows no failures, so they become a score below all others.
+        scores = np.nan_to_num(scores, nan=np.fmin.reduce(scores, initial=0) - 1)
+        for kind, chosen in ("mated", pairs.mated), ("non-mated", ~pairs.mated):
+            with replacing(path.with_stem(f"{path.stem}-{kind}"), text=True) as file:
+                np.savetxt(file, scores[chosen], "%.9g")
+        return
+    names = [(as_text(sample.name), as_text(sample.identity)) for sample in pairs.samples]
     with replacing(path, text=True) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
-        for block in pairing.blocks():
-            rows, columns = np.nonzero(block.wanted)
-            pairs = zip(
-                block.probes[rows].tolist(),
-                pairing.references[columns].tolist(),
-                scores[block.span].tolist(),
-                strict=True,
+        for start in range(0, len(scores), CHUNK):
+            columns = (
+                a[start : start + CHUNK].tolist() for a in (pairs.probes, pairs.references, scores)
             )
             # Nine digits tell any two single-precision scores apart.
-            writer.writerows((*names[p], *names[r], f"{score:.9g}") for p, r, score in pairs)
+            writer.writerows(
+                (*names[p], *names[r], f"{s:.9g}") for p, r, s in zip(*columns, strict=True)
+            )
+
+
+def evaluate_files(paths: Sequence[Path], distances: bool = False) -> Evaluation:
+    """A row for each file, or one for two plain lists: mated scores, then non-mated ones."""
+    sign, results, notes = -1 if distances else 1, [], []
+    lists = [path for path in paths if _width(path) == 1]
+    if lists and (len(lists), len(paths)) != (2, 2):
+        raise InputError(f"{lists[0]} is a plain list. Give just two: the mated, the non-mated.")
+    if lists:
+        sets = [[_number(cells[0], path, line) for line, cells in _words(path)] for path in lists]
+        results.append(
+            summarise_scores(lists[0].stem, "", evaluate(*(sign * np.array(s) for s in sets)))
+        )
+        notes.append(f"Mated scores from {lists[0]}, non-mated from {lists[1]}.")
+    for path in [] if lists else paths:
+        pairs, scores, skipped = read_scores(path)
+        distinct = len({each.stem for each in paths}) == len(paths)
+        result = summarise(path.stem if distinct else str(path), "", pairs, sign * scores)
+        results.append(result)
+        notes.append(
+            f"{path}: {result.mated_pairs:,} mated and {result.non_mated_pairs:,} non-mated pairs, "
+            f"{result.failed_pairs:,} failed; {skipped:,} self-comparisons left out."
+        )
+    if any(result.eer > 0.5 for result in results):
+        notes.append("An EER over 50% means that lower scores are more alike: see --distances.")
+    settings = {"files": [str(path) for path in paths], "distances, negated": distances}
+    return Evaluation(sorted(results, key=lambda result: result.eer), settings, notes)
+
+
+def read_scores(path: Path) -> tuple[Pairs, np.ndarray, int]:
+    """The pairs and their scores, and the number of self-comparisons that were left out."""
+    samples: dict[tuple[str, str], int] = {}
+    probes, references, scores, skipped = array.array("i"), array.array("i"), array.array("d"), 0
+    for line, (probe, finger, reference, claimed, score) in _rows(path):
+        if not finger or not claimed:
+            raise InputError(f"{path}, line {line}: a subject id is empty.")
+        if len(scores) == MAX_PAIRS:
+            raise InputError(f"{path} has more than {MAX_PAIRS:,} scores.")
+        if probe and (probe, finger) == (reference, claimed):
+            skipped += 1
+            continue
+        scores.append(_number(score, path, line))
+        probes.append(samples.setdefault((probe, finger), len(samples)))
+        references.append(samples.setdefault((reference, claimed), len(samples)))
+
+    named = [
+        Sample(finger, "", name.removeprefix(f"{finger}/"), finger) for name, finger in samples
+    ]
+    pairs = Pairs(named, np.asarray(probes), np.asarray(references), symmetric=False)
+    if pairs.mated.all() or not pairs.mated.any():
+        raise InputError(f"{path} needs pairs with equal subject ids, and with different ones.")
+    return dataclasses.replace(pairs, symmetric=_is_symmetric(pairs)), np.asarray(scores), skipped
+
+
+def _is_symmetric(pairs: Pairs) -> bool:
+    """Whether probes are references too, and no pair stands in both directions."""
+    if not np.isin(np.unique(pairs.probes), pairs.references).any():
+        return False
+    low, high = (
+        np.minimum(pairs.probes, pairs.references),
+        np.maximum(pairs.probes, pairs.references),
+    )
+    return bool(np.diff(np.sort(low.astype(np.int64) * len(pairs.samples) + high)).all())
+
+
+def _rows(path: Path) -> Iterable[Row]:
+    if _width(path) is None:
+        return read_table(path, COLUMNS, required=("score", *COLUMNS[:4]))
+    return _text_rows(path)
+
+
+def _text_rows(path: Path) -> Iterator[Row]:
+    for line, cells in _words(path):
+        claimed, *model, finger, probe, score = cells
+        yield line, (probe, finger, "".join(model), claimed, score)
+
+
+def _width(path: Path) -> int | None:
+    """The columns of a text file that ends in scores: 1, 4 or 5. None for a table with a header."""
+    first = next(_words(path), None)
+    if first is None:
+        raise InputError(f"{path} is empty.")
+    try:
+        float(first[1][-1])
+    except ValueError:
+        return None
+    is_table = path.suffix.lower() == ".csv" and len(first[1]) > 1
+    return len(first[1]) if len(first[1]) in (1, 4, 5) and not is_table else None
+
+
+def _words(path: Path) -> Iterator[Row]:
+    width = 0
+    for line, text in enumerate(read_lines(path), 1):
+        if (cells := text.split()) and not text.startswith("#"):
+            width = width or len(cells)
+            if len(cells) != width:
+                raise InputError(f"{path}, line {line}: {len(cells)} columns, not {width}.")
+            yield line, cells
+
+
+def _number(cell: str, path: Path, line: int) -> float:
+    # A spreadsheet may write a decimal comma. Only 1,234 could also be a thousand.
+    whole, comma, fraction = cell.partition(",")
+    if comma and len(fraction) == 3 and whole.lstrip("+-0") and len(whole.lstrip("+-")) <= 3:
+        raise InputError(f"{path}, line {line}: {cell!r} is ambiguous. Save with decimal points.")
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        raise InputError(
+            f"{path}, line {line}: {cell!r} is not a score. Write a number, or nan for a failure."
+        ) from None

@@ -1,37 +1,53 @@
-"""Fusing the scores that several views or methods give the same pairs."""
+"""Fixed rules for the scores that several views or methods give the same pairs."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fvtoolkit.errors import unknown
+from fvtoolkit.errors import InputError, unknown
 
-Scores = Sequence[np.ndarray]
+Scores = Sequence[np.ndarray] | np.ndarray  # an array of scores from each source
 
 
-def _mean(scores: Scores) -> np.ndarray:
-    total, count = np.zeros_like(scores[0]), np.zeros_like(scores[0])
-    for each in scores:
+def weighted_mean(scores: Scores, weights: Sequence[float] | None = None) -> np.ndarray:
+    total, weight_sum = np.zeros_like(scores[0]), np.zeros_like(scores[0])
+    for each, weight in zip(scores, weights or [1] * len(scores), strict=True):
         present = ~np.isnan(each)
-        np.add(total, each, out=total, where=present)
-        count += present
+        np.add(total, weight * each, out=total, where=present)
+        np.add(weight_sum, weight, out=weight_sum, where=present)
     with np.errstate(invalid="ignore"):
-        return np.divide(total, count, out=total)
+        return np.divide(total, weight_sum, out=total)
 
 
-def _highest(scores: Scores) -> np.ndarray:
-    return np.fmax.reduce(scores)
+def _median(scores: Scores) -> np.ndarray:
+    ordered = np.sort(scores, axis=0)  # NaN sorts last
+    count = np.sum(~np.isnan(ordered), axis=0, keepdims=True)
+    return np.take_along_axis(ordered, np.r_[(count - 1) // 2, count // 2], 0).mean(axis=0)
 
 
-RULES: dict[str, Callable[[Scores], np.ndarray]] = {"sum": _mean, "max": _highest}
+def _product(scores: Scores) -> np.ndarray:
+    return np.exp(weighted_mean([np.log(np.clip(each, 1e-6, 1)) for each in scores]))
+
+
+FIXED_RULES: dict[str, Callable[[Scores], np.ndarray]] = {
+    "sum": weighted_mean,
+    "product": _product,
+    "min": np.fmin.reduce,
+    "max": np.fmax.reduce,
+    "median": _median,
+}
 
 
 def fuse_scores(scores: Scores, rule: str = "sum") -> np.ndarray:
     """One score per pair from those that are present; NaN only where all are NaN.
 
-    `sum` is divided by the number present, so that a missing view does not lower a score.
+    `sum` is the mean and `product` the geometric mean of scores clipped to (0, 1], so that a
+    missing view neither lowers nor raises a score.
     """
-    if rule not in RULES:
-        raise unknown("fusion rule", rule, RULES)
+    if rule not in FIXED_RULES:
+        raise unknown("fixed fusion rule", rule, FIXED_RULES)
     arrays = [np.asarray(each) for each in scores]
-    return RULES[rule]([a.astype(np.result_type(a, np.float32), copy=False) for a in arrays])
+    if len({each.shape for each in arrays}) != 1:
+        raise InputError("Fusion needs scores of the same pairs from every source.")
+    arrays = [each.astype(np.result_type(each, np.float32), copy=False) for each in arrays]
+    return FIXED_RULES[rule](arrays) if len(arrays) > 1 else arrays[0]

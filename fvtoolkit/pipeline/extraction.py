@@ -19,11 +19,13 @@ def extract_templates(
     workspace: Workspace, methods: Sequence[Method], *, runner: Runner = Runner()
 ) -> dict[str, tuple[int, int]]:
     """Bring the methods' templates up to date. Returns how many each has, and how many are new."""
+    if len({method.name for method in methods}) < len(methods):
+        raise InputError("A workspace holds one set of templates per method. Name each once.")
     outcomes = workspace.outcomes()
     good = [path for path, outcome in outcomes.items() if outcome.shaft]
     if not good:
         raise InputError(f"No capture in {workspace.folder} holds a finger. See its samples.csv.")
-    keys = {method: workspace.template_keys(method, outcomes) for method in methods}
+    keys = {method: workspace.template_keys(method) for method in methods}
     stores = {method: workspace.template_store(method.name) for method in methods}
 
     # A setting that cannot work must fail before it has cost the templates made with a good one.
@@ -33,8 +35,10 @@ def extract_templates(
             method.score([trial], [trial])
     stale = {method: set(stores[method].keep_current(keys[method])) for method in methods}
 
-    for method in methods:  # exported pictures would no longer show these templates
-        if stale[method]:
+    for method in methods:
+        if method.model:
+            method.model.save(workspace.model_path(method.name))
+        if stale[method]:  # exported pictures would no longer show these templates
             shutil.rmtree(workspace.folder / "templates" / method.name, ignore_errors=True)
 
     todo = {path: [method for method in methods if path in stale[method]] for path in good}

@@ -1,23 +1,28 @@
 """`fvtool match`: score a protocol's pairs for each method and view, and fuse them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from fvtoolkit.errors import InputError, unknown
-from fvtoolkit.evaluation.protocols import Pairing, pair_samples
-from fvtoolkit.evaluation.results import Evaluation, summarise
+from fvtoolkit.evaluation.fitted_fusion import Fusion
+from fvtoolkit.evaluation.protocols import (
+    Fold,
+    make_folds,
+    middle_view,
+    require_both_kinds,
+    set_aside,
+)
+from fvtoolkit.evaluation.results import Evaluation, Result, average, summarise
 from fvtoolkit.evaluation.score_files import write_scores
-from fvtoolkit.fusion.scores import RULES, fuse_scores
-from fvtoolkit.method import Method
+from fvtoolkit.method import GalleryMethod, Method
 from fvtoolkit.pipeline.parallel import Runner
-from fvtoolkit.pipeline.scoring import Paths, score_pairs
-from fvtoolkit.records import natural_key, samples_of
-from fvtoolkit.workspace import OK, Outcome, Workspace
+from fvtoolkit.pipeline.rows import FUSED, Row, RowMaker
+from fvtoolkit.pipeline.scoring import Scorer
+from fvtoolkit.records import samples_of
+from fvtoolkit.workspace import OK, Workspace
 
-FUSED = "fused"
+MAX_SUBSET_VIEWS = 6
 
 
 def match(
@@ -25,9 +30,14 @@ def match(
     methods: Sequence[str] = (),
     *,
     protocol: str | None = None,
+    fold: int | None = None,
+    by_subject: bool = False,
+    seed: int = 0,
     fusion: str | None = None,
+    normalisation: str | None = None,
     views: Sequence[str] = (),
     enrol_views: Sequence[str] = (),
+    view_subsets: bool = False,
     scores_file: Path | None = None,
     runner: Runner = Runner(),
 ) -> Evaluation:
@@ -36,87 +46,139 @@ def match(
     `fusion` adds a row over the views of each method, and one over all methods. A probe's view is
     compared with the same view of the reference, or with all its `enrol_views`, keeping the best.
     """
-    if fusion is not None and fusion not in RULES:
-        raise unknown("fusion rule", fusion, RULES)
-    outcomes = workspace.outcomes()
-    names = list(dict.fromkeys(name.lower() for name in methods)) or workspace.method_names()
-    if not names:
-        raise InputError(f"{workspace.folder} has no templates yet. Run 'fvtool templates' first.")
-    recognisers = [workspace.current_method(name, outcomes) for name in names]
-    pairing = pair_samples(samples_of(workspace.captures), protocol)
-    paths = _paths_by_view(workspace, outcomes, pairing)
-    for view in (*views, *enrol_views):
-        if view not in paths:
-            raise unknown("view", view, paths)
-    views = list(dict.fromkeys(views)) or list(paths)
-    if scores_file and (len(names) > 1 or (len(views) > 1 and not fusion)):
+    rule = (
+        Fusion(fusion or "sum", normalisation) if fusion or normalisation or view_subsets else None
+    )
+    scorer = Scorer(workspace, runner)
+    recognisers = _recognisers(workspace, methods)
+    samples = samples_of(workspace.captures)
+    every_fold = make_folds(samples, protocol, fold=fold, by_subject=by_subject, seed=seed)
+    protocol = every_fold[0].protocol
+    views, enrol_views = _choose_views(scorer.views, views, enrol_views, protocol, view_subsets)
+    folds = _untrained_folds(scorer, every_fold, recognisers, views)
+    if scores_file and (len(recognisers) * len(folds) > 1 or (len(views) > 1 and not rule)):
         raise InputError(
-            "A score file holds one row of the table: name one --method and, "
-            "where there are several views, one --view or a --fusion."
+            "A score file holds one row of the table: name one --method and, where there are "
+            "several, one --fold, and one --view or a --fusion."
         )
 
-    scorer = _Scorer(workspace, outcomes, pairing, paths, enrol_views, runner)
-    results = []
-    for method, view, scores in scorer.rows(recognisers, views, fusion):
-        good = [paths[each] for each in (views if view == FUSED else [view])]
-        failed = float(np.mean([not any(sample) for sample in zip(*good, strict=True)]))
-        results.append(summarise(method, view, pairing, scores, failed))
+    by_row: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
+    for each in folds:
+        maker = _row_maker(scorer, each, recognisers, rule, enrol_views, seed)
+        for row in maker.rows(recognisers, views, view_subsets):
+            result = _summarise(row, maker, views)
+            by_row[result.method, result.view].append(result)
     if scores_file:
-        write_scores(scores_file, pairing, scores)
+        write_scores(scores_file, maker.test.pairs, row.scores)
 
-    settings = {"protocol": pairing.protocol, "fusion": fusion, "enrolled views": enrol_views}
+    results = sorted(map(average, by_row.values()), key=lambda r: (r.eer, r.view != FUSED))
+    settings = {
+        "protocol": protocol,
+        "folds": [each.number for each in folds] if folds[0].disjoint else None,
+        "split by": folds[0].disjoint and ("subject" if by_subject else "finger"),
+        "seed": str(seed) if folds[0].disjoint or maker.development else None,
+        "fusion": rule and rule.rule,
+        "normalisation": rule and rule.normalisation,
+        "views": [view for view in views if view],
+        "enrolled views": enrol_views,
+        **{f"preprocess {name}": value for name, value in workspace.options.items()},
+    }
+    duplicates = workspace.duplicates()
     return Evaluation(
-        results=sorted(results, key=lambda result: (result.eer, result.view != FUSED)),
-        settings={name: value for name, value in settings.items() if value},
-        methods={method.name: method.settings for method in recognisers},
-        fingers=int(pairing.fingers.max()) + 1,
-        samples=len(pairing.samples),
-        failures={path: each.status for path, each in outcomes.items() if each.status != OK},
+        results,
+        {name: value for name, value in settings.items() if value},
+        _notes(protocol, results[0], maker, len(folds), len(every_fold), len(duplicates)),
+        {m.name: m.settings | ({"model": m.model.digest} if m.model else {}) for m in recognisers},
+        {path: each.status for path, each in scorer.outcomes.items() if each.status != OK},
+        duplicates,
     )
 
 
-def _paths_by_view(
-    workspace: Workspace, outcomes: Mapping[str, Outcome], pairing: Pairing
-) -> dict[str, Paths]:
-    good = {(c.sample, c.view): c.path for c in workspace.captures if outcomes[c.path].status == OK}
-    views = sorted({capture.view for capture in workspace.captures}, key=natural_key)
-    return {view: [good.get((sample, view)) for sample in pairing.samples] for view in views}
+def _recognisers(workspace: Workspace, names: Sequence[str]) -> list[Method]:
+    names = list(dict.fromkeys(name.lower() for name in names)) or workspace.method_names()
+    if not names:
+        raise InputError(f"{workspace.folder} has no templates yet. Run 'fvtool templates' first.")
+    return [workspace.current_method(name) for name in names]
 
 
-@dataclass(frozen=True)
-class _Scorer:
-    workspace: Workspace
-    outcomes: Mapping[str, Outcome]
-    pairing: Pairing
-    paths: Mapping[str, Paths]
-    enrol_views: Sequence[str]
-    runner: Runner
+def _choose_views(
+    known: Sequence[str],
+    views: Sequence[str],
+    enrolled: Sequence[str],
+    protocol: str,
+    subsets: bool,
+) -> tuple[list[str], Sequence[str]]:
+    for view in (*views, *enrolled):
+        if view not in known:
+            raise unknown("view", view, known)
+    if protocol == "cross-view":
+        enrolled = enrolled or [middle_view(known)]
+        views = views or [view for view in known if view not in enrolled]
+    chosen = list(dict.fromkeys(views or known))
+    if subsets and len(chosen) > MAX_SUBSET_VIEWS:
+        raise InputError(f"Subsets are made of at most {MAX_SUBSET_VIEWS} views. Choose by --view.")
+    return chosen, enrolled
 
-    def rows(
-        self, methods: Sequence[Method], views: Sequence[str], fusion: str | None
-    ) -> Iterator[tuple[str, str, np.ndarray]]:
-        """The method, the view and the scores of each row. Fused rows follow their parts."""
-        overall = FUSED if len(views) > 1 else views[0]
-        standardised = []
-        for method in methods:
-            by_view = [self._view_scores(method, view) for view in views]
-            yield from ((method.name, *row) for row in zip(views, by_view, strict=True))
-            if fusion:
-                fused = fuse_scores(by_view, fusion)
-                if len(views) > 1:
-                    yield method.name, FUSED, fused
-                mean, deviation = method.non_mated
-                standardised.append((fused - mean) / deviation)
-        if fusion and len(methods) > 1:
-            yield FUSED, overall, fuse_scores(standardised, fusion)
 
-    def _view_scores(self, method: Method, view: str) -> np.ndarray:
-        keys = self.workspace.template_keys(method, self.outcomes)
-        scores = []
-        for enrolled in self.enrol_views or [view]:
-            title = " ".join(dict.fromkeys([method.name, view, enrolled])).strip()
-            sides = self.paths[view], self.paths[enrolled]
-            scores.append(
-                score_pairs(self.workspace, method, keys, self.pairing, *sides, title, self.runner)
+def _untrained_folds(
+    scorer: Scorer, folds: Sequence[Fold], methods: Sequence[Method], views: Sequence[str]
+) -> Sequence[Fold]:
+    """The folds that test no model on its own training images. Only a gallery may hold those."""
+    for method in methods:
+        seen = set(method.model.trained_on if method.model else ())
+
+        def is_fresh(fold: Fold, seen: set[str] = seen) -> bool:
+            test = fold.test
+            tested = test.samples if fold.disjoint else [test.samples[i] for i in test.probes]
+            paths = (path for view in views for path in scorer.paths(tested, view) if path)
+            return seen.isdisjoint(scorer.outcomes[path].digest for path in paths)
+
+        if seen and not (folds := list(filter(is_fresh, folds))):
+            raise InputError(
+                f"{method.name} was trained on images that this protocol would test it on. Train "
+                "and match with the same --protocol (sessions, open-set or half-split), match "
+                "another workspace, or leave it out by naming each --method."
             )
-        return fuse_scores(scores, "max")
+    return folds
+
+
+def _row_maker(
+    scorer: Scorer,
+    fold: Fold,
+    methods: Sequence[Method],
+    fusion: Fusion | None,
+    enrol_views: Sequence[str],
+    seed: int,
+) -> RowMaker:
+    development, test = None, fold.test
+    if fusion and fusion.normalisation:
+        development, test = set_aside(fold, seed, not any(method.model for method in methods))
+        require_both_kinds(development, "Fitting the fusion")
+    require_both_kinds(test, "Matching")
+    slot = f"{fold.protocol} {fold.number} {development is None} "
+    return RowMaker(scorer, test, development, slot, fusion, enrol_views)
+
+
+def _summarise(row: Row, maker: RowMaker, views: Sequence[str]) -> Result:
+    method = row.methods[0].name if len(row.methods) == 1 else FUSED
+    view = FUSED if len(row.views) == len(views) > 1 else " + ".join(row.views)
+    pairs = maker.test.pairs
+    # A gallery method's score belongs to the probe, so it cannot stand for the reverse pair.
+    one_way = any(isinstance(each, GalleryMethod) for each in row.methods)
+    quality = maker.scorer.quality(pairs.samples, row.views)
+    return summarise(method, view, pairs, row.scores, quality, not (one_way and pairs.symmetric))
+
+
+def _notes(
+    protocol: str, best: Result, last: RowMaker, folds: int, possible: int, duplicates: int
+) -> list[str]:
+    counts = f"{best.mated_pairs:,} mated and {best.non_mated_pairs:,} non-mated pairs"
+    notes = [f"Protocol {protocol}: {counts}" + (f" in {folds} folds." if folds > 1 else ".")]
+    if folds < possible:
+        notes.append(f"Left out {possible - folds} folds that hold a model's training images.")
+    if last.development:
+        fingers = int(last.development.fingers.max()) + 1
+        notes.append(f"The fusion was fitted on {fingers:,} fingers, on which no row is tested.")
+    if duplicates:
+        notes.append(f"{duplicates:,} images stand more than once. The report lists them.")
+    return notes

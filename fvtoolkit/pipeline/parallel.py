@@ -12,6 +12,9 @@ from rich.progress import track
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Threads queue for the interpreter between kernels, but a process takes a second to start.
+_WORTH_PROCESSES = 100
+
 
 @dataclass(frozen=True)
 class Runner:
@@ -29,7 +32,8 @@ class Runner:
     ) -> Iterator[Result]:
         """`function(*task)` for each of `count` tasks, in order. Tasks are drawn as needed."""
         jobs = min(self.jobs or joblib.cpu_count(), max(count, 1))
-        parallel = joblib.Parallel(jobs, prefer="threads", return_as="generator", batch_size=1)
+        prefer = "processes" if count >= _WORTH_PROCESSES else "threads"
+        parallel = joblib.Parallel(jobs, prefer=prefer, return_as="generator", batch_size=1)
         results = parallel(joblib.delayed(function)(*task) for task in tasks)
         if self.progress and count and sys.stderr.isatty():
             results = track(results, title, count, console=Console(stderr=True), transient=True)

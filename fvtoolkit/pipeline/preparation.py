@@ -1,5 +1,6 @@
 """`fvtool preprocess`: a folder of labelled images becomes a workspace."""
 
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ from fvtoolkit.data.labels import WORKSPACE_MARKER
 from fvtoolkit.data.manifest import COLUMNS
 from fvtoolkit.errors import CaptureError, InputError
 from fvtoolkit.files import write_bytes
-from fvtoolkit.images import encode_png
+from fvtoolkit.images import encode_png, read_image
 from fvtoolkit.pipeline.parallel import Runner, batches
 from fvtoolkit.preprocessing.finger import REVISION, preprocess
 from fvtoolkit.preprocessing.orientation import nearest_tip, tip_angle
@@ -41,15 +42,14 @@ def preprocess_folder(
     keys = {c.path: key_of(REVISION, cropped, tip, _fingerprint(raw / c.path)) for c in captures}
     if previous:
         _remove_outdated(previous, keys)
-    workspace = Workspace.create(out, raw, captures, keys)
+    workspace = Workspace.create(out, raw, captures, keys, {"cropped": cropped, "tip": tip})
 
     stale = _without_pictures(workspace) + workspace.index.keep_current(keys)
     _process(workspace, dict.fromkeys(stale, tip), cropped, runner)
-    outcomes = workspace.outcomes()
-    if tip is None and not cropped and (turns := _turns_by_vote(captures, outcomes)):
+    if tip is None and not cropped and (turns := _turns_by_vote(captures, workspace.outcomes())):
         _process(workspace, turns, cropped, runner)
-        outcomes = workspace.outcomes()
-    _write_samples(workspace, outcomes)
+        workspace = Workspace(out)
+    _write_samples(workspace)
     return workspace, len(set(stale))
 
 
@@ -120,8 +120,9 @@ def _process_batch(
     images: Sequence[tuple[Path, str, str | None]], folder: Path, cropped: bool
 ) -> list[bytes]:
     outcomes = []
-    for image, name, tip in images:
+    for path, name, tip in images:
         try:
+            image = read_image(path)
             finger = preprocess(image, cropped=cropped, tip=tip)
         except CaptureError as error:
             outcomes.append(Outcome(error.failure, error.detail))
@@ -130,7 +131,8 @@ def _process_batch(
         for kind, picture in zip(PICTURES, pictures, strict=True):
             # Deflating grey images would take as long as all the rest, to save two thirds.
             write_bytes(folder / kind / name, encode_png(picture, compress=kind == "masks"))
-        outcomes.append(Outcome(OK, "", finger.shaft, finger.quality))
+        digest = hashlib.sha256(image.data).hexdigest()[:16]
+        outcomes.append(Outcome(OK, "", finger.shaft, finger.quality, digest))
     return [outcome.to_bytes() for outcome in outcomes]
 
 
@@ -156,11 +158,11 @@ def _turns_by_vote(captures: Sequence[Capture], outcomes: Mapping[str, Outcome])
     return turns
 
 
-def _write_samples(workspace: Workspace, outcomes: Mapping[str, Outcome]) -> None:
+def _write_samples(workspace: Workspace) -> None:
     measures = ["quality", *(field.name for field in fields(Quality)[1:])]
     rows = []
     for capture in workspace.captures:
-        outcome = outcomes[capture.path]
+        outcome = workspace.outcomes()[capture.path]
         values = vars(outcome.quality).values() if outcome.quality else ()
         quality = [round(value, 3) for value in values] or [""] * len(measures)
         rows.append([*vars(capture).values(), outcome.status, *quality, outcome.detail])

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from fvtoolkit.api import compare, extract
-from fvtoolkit.handcrafted.code_matcher import match_codes
 from fvtoolkit.images import ImageSource, read_image
 from fvtoolkit.pipeline.drawing import grid, tile
+from fvtoolkit.pipeline.overlays import overlay
 from fvtoolkit.preprocessing.enhancement import enhanced_surface
 from fvtoolkit.preprocessing.finger import preprocess
 from fvtoolkit.records import Finger
-from fvtoolkit.registry import create_method
 
 _WHOLE, _STRIP = (280, 210), (280, 140)
 
@@ -30,24 +28,6 @@ def show(
         caption = f"Aligned: first magenta, second green, both white. Score {score:.3f}"
         rows.append([tile(overlay(fingers[1], fingers[0]), caption, (566, 283))])
     return grid(rows), fingers, score
-
-
-def overlay(probe: Finger, reference: Finger) -> np.ndarray:
-    """Both fingers' veins (BGR), the probe's moved to where `curvcode` finds it fits best."""
-    method = create_method("curvcode")
-    code, fixed = method.describe(probe), method.describe(reference)
-    ways = [code, method.half_turn(code) or code][
-        : 1 + (probe.shaft.turned != reference.shaft.turned)
-    ]
-    scores, rows, columns = match_codes(ways, [fixed], np.ones((len(ways), 1), np.bool_))[..., 0]
-    way = int(scores.argmax())
-    moving, still = (
-        extract(f, "majority").arrays["veins"] * np.uint8(255) for f in (probe, reference)
-    )
-    cell = len(still) / len(fixed["valid"])
-    move = np.array([[1, 0, -cell * columns[way]], [0, 1, -cell * rows[way]]])
-    moved = cv2.warpAffine(np.rot90(moving, 2 * way).copy(), move, still.shape[::-1])
-    return np.dstack([still, moved, still])
 
 
 def _stage_rows(image: np.ndarray, finger: Finger) -> list[list[np.ndarray]]:

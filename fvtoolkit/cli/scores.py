@@ -1,0 +1,100 @@
+"""The commands that end in a table of error rates."""
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fvtoolkit.cli import common
+from fvtoolkit.cli.common import PATH, say
+
+if TYPE_CHECKING:
+    from fvtoolkit.evaluation.results import Evaluation
+
+# A terminal has room for these. The report and --json have everything.
+_LEFT_TO_THE_REPORT = ("FNMR % at FMR 1%", "FNMR % at FMR 0.01%", "FNIR % at FPIR 1%")
+
+
+@click.command()
+@common.workspace_argument
+@click.option(
+    "--method",
+    "-m",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="Repeatable.  [default: all that have templates]",
+)
+@common.protocol_options
+@click.option("--fold", type=int, help="Only this fold of open-set or half-split.")
+@click.option(
+    "--fusion",
+    metavar="RULE",
+    help="Fuse views, then methods: sum, weighted-sum, product, min, max, median or logistic.",
+)
+@click.option(
+    "--normalise",
+    "normalisation",
+    metavar="NAME",
+    help="min-max, z-score, mad or tanh, fitted on fingers that are then not tested.",
+)
+@click.option("--view", "views", multiple=True, help="Probe with this view only. Repeatable.")
+@click.option(
+    "--enrol-view",
+    "enrol_views",
+    multiple=True,
+    help="Compare each probe view with this enrolled one. Repeated, the best score counts.",
+)
+@click.option("--view-subsets", is_flag=True, help="Fuse every subset of the views.")
+@click.option(
+    "--scores",
+    "scores_file",
+    type=PATH,
+    help="Export one method's scores: NAME.csv for bob, NAME.txt for pyeer.",
+)
+@common.jobs_option
+@common.json_option
+def match(
+    folder: Path | None, names: tuple[str, ...], jobs: int | None, as_json: bool, **options: Any
+) -> None:
+    """Compare the templates in WS and report error rates."""
+    from fvtoolkit.evaluation.report import write_report
+    from fvtoolkit.pipeline import matching
+    from fvtoolkit.pipeline.overlays import draw_example
+
+    workspace = common.open_workspace(folder)
+    evaluation = matching.match(workspace, names, runner=common.make_runner(jobs), **options)
+    draw = functools.partial(draw_example, workspace, evaluation.results[0].view.split(" + "))
+    _print(evaluation, write_report(evaluation, workspace.folder / "results", draw), as_json)
+
+
+@click.command()
+@click.argument("files", metavar="SCORES...", type=PATH, nargs=-1, required=True)
+@click.option("--distances", is_flag=True, help="Lower scores are more alike.")
+@click.option("--output", "-o", type=PATH, default="report", show_default=True, help="A folder.")
+@common.json_option
+def evaluate(files: tuple[Path, ...], distances: bool, output: Path, as_json: bool) -> None:
+    """Report error rates from score files, ours or another tool's.
+
+    Reads bob's CSV and its 4- and 5-column text, or pyeer's two lists: mated, then non-mated.
+    """
+    from fvtoolkit.evaluation.report import write_report
+    from fvtoolkit.evaluation.score_files import evaluate_files
+
+    evaluation = evaluate_files(files, distances)
+    _print(evaluation, write_report(evaluation, output), as_json)
+
+
+def _print(evaluation: "Evaluation", report: Path, as_json: bool) -> None:
+    from fvtoolkit.evaluation.result_table import tabulate
+
+    for note in evaluation.notes:
+        say(note)
+    if as_json:
+        common.print_json(evaluation.figures())
+    else:
+        columns = zip(*tabulate(evaluation.results), strict=True)
+        header, *rows = zip(*(c for c in columns if c[0] not in _LEFT_TO_THE_REPORT), strict=True)
+        common.print_table(header, rows)
+    say(f"Report: {report}")

@@ -1,0 +1,71 @@
+"""Fusion that learns from development pairs: normalised rules, weights and logistic regression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.evaluation.metrics import evaluate
+from fvtoolkit.fusion.normalisation import NORMALISATIONS, fit_normalisation
+from fvtoolkit.fusion.scores import FIXED_RULES, Scores, fuse_scores, weighted_mean
+
+RULES = (*FIXED_RULES, "weighted-sum", "logistic")
+_NEEDED = {"product": "min-max", "weighted-sum": "z-score", "logistic": "z-score"}
+_PENALTY = 1e-4  # separable scores would otherwise drive the weights to infinity
+_MOST_NON_MATED = 200_000
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """A rule, and the normalisation before it. Three rules need one, and have a default."""
+
+    rule: str = "sum"
+    normalisation: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.rule not in RULES:
+            raise unknown("fusion rule", self.rule, RULES)
+        if self.normalisation is None:
+            object.__setattr__(self, "normalisation", _NEEDED.get(self.rule))
+        elif self.normalisation not in NORMALISATIONS:
+            raise unknown("normalisation", self.normalisation, NORMALISATIONS)
+
+    def fuse(self, scores: Scores, development: Scores, mated: np.ndarray) -> np.ndarray:
+        """Fuse `scores`, having fitted to `development`, of which `mated` marks the mated pairs."""
+        if self.normalisation:
+            scales = [fit_normalisation(self.normalisation, each, mated) for each in development]
+            scores, development = (
+                [scale(each) for scale, each in zip(scales, side, strict=True)]
+                for side in (scores, development)
+            )
+        if self.rule == "weighted-sum":
+            errors = [evaluate(each[mated], each[~mated]).eer for each in development]
+            least = 0.5 / int(mated.sum())  # no error seen is not no error
+            return weighted_mean(scores, [1 / max(error, least) for error in errors])
+        if self.rule == "logistic":
+            return _logistic(np.array(scores), np.array(development), mated)
+        return fuse_scores(scores, self.rule)
+
+
+def _logistic(scores: np.ndarray, development: np.ndarray, mated: np.ndarray) -> np.ndarray:
+    """Log-likelihood ratios, from a model for each combination of sources that is present."""
+    from sklearn.linear_model import LogisticRegression  # slow to import, and seldom needed
+
+    chosen = mated | (np.random.default_rng(0).random(len(mated)) * len(mated) < _MOST_NON_MATED)
+    development, mated = development[:, chosen], mated[chosen]
+    fused = np.full(scores.shape[1], np.nan, np.float32)
+    present = ~np.isnan(scores)
+    waiting = present.any(axis=0)
+    while waiting.any():
+        sources = present[:, waiting.argmax()]
+        alike = np.all(present == sources[:, None], axis=0)
+        usable = ~np.isnan(development[sources]).any(axis=0)
+        if len(set(mated[usable])) < 2:
+            raise InputError("Logistic fusion lacks mated or non-mated development pairs.")
+        inputs = development[sources][:, usable].T
+        centre, spread = inputs.mean(axis=0), inputs.std(axis=0) + 1e-12
+        model = LogisticRegression(C=1 / (_PENALTY * usable.sum()), class_weight="balanced")
+        model.fit((inputs - centre) / spread, mated[usable])
+        fused[alike] = model.decision_function((scores[sources][:, alike].T - centre) / spread)
+        waiting &= ~alike
+    return fused

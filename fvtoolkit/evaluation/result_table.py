@@ -1,0 +1,61 @@
+"""The table of results as text, for a terminal, a page or a paper."""
+
+import re
+import statistics
+from collections.abc import Sequence
+
+from fvtoolkit.evaluation.results import FMRS, FPIR, Result
+
+Table = list[list[str]]  # the header, then the rows
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
+
+
+def tabulate(results: Sequence[Result]) -> Table:
+    """A row for each result. Columns that no row can fill are left out."""
+    rows = [_cells(result) for result in results]
+    filled = [title for title in rows[0] if any(row[title] for row in rows)]
+    return [filled, *([row[title] or "-" for title in filled] for row in rows)]
+
+
+def as_markdown(table: Table) -> str:
+    header, *rows = ([re.sub(r"([\\|*_`<\[$&~])", r"\\\1", _flat(c)) for c in r] for r in table)
+    rule = ["---", *["--:"] * (len(header) - 1)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+
+def as_latex(table: Table) -> str:
+    """A `tabular` for the package booktabs."""
+    escapes = str.maketrans(_LATEX)
+    header, *rows = (" & ".join(_flat(c).translate(escapes) for c in r) + r" \\" for r in table)
+    start = rf"\begin{{tabular}}{{l{'r' * (len(table[0]) - 1)}}}"
+    lines = [start, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
+
+
+def _cells(result: Result) -> dict[str, str]:
+    eers = result.fold_eers
+    return {
+        "Method": result.method,
+        "View": result.view,
+        "EER %": _percent(result.eer),
+        "95% CI": " to ".join(map(_percent, result.eer_interval or ())),
+        "SD of folds": _percent(statistics.stdev(eers) if eers else None),
+        "Threshold": f"{result.eer_threshold:.4g}",
+        **{
+            f"FNMR % at FMR {100 * fmr:g}%": _percent(point.fnmr if point else None)
+            for fmr, point in zip(FMRS, result.at_fmr.values(), strict=True)
+        },
+        "Rank-1 %": _percent(result.rank1),
+        f"FNIR % at FPIR {100 * FPIR:g}%": _percent(result.fnir),
+        "FTA %": _percent(result.failure_to_acquire),
+    }
+
+
+def _percent(rate: float | None) -> str:
+    return "" if rate is None else f"{100 * rate:.2f}"
+
+
+def _flat(cell: str) -> str:
+    return " ".join(cell.split())
