@@ -1,0 +1,12 @@
+from .axes import principal_axes as principal_axes
+from .chi_square import chi_square_distances as chi_square_distances
+from .codes import binary_codes as binary_codes
+from .ddbpd import discriminant_axes as discriminant_axes
+from .esrc import variation_atoms as variation_atoms
+from .lasso import Dictionary as Dictionary
+from .lcmfc import compact_axes as compact_axes
+from .scatter import ScatterSums as ScatterSums
+from .sparse import class_residuals as class_residuals
+from .vectors import direction_vectors as direction_vectors
+from .vectors import texture_vectors as texture_vectors
+from .wsrc import distance_weights as distance_weights

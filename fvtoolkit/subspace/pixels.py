@@ -1,0 +1,44 @@
+"""The small image of a finger that every subspace method starts from."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.method import Method
+from fvtoolkit.preprocessing.roi import unroll
+from fvtoolkit.records import Finger
+
+SHAPE = (64, 144)
+
+
+@dataclass(frozen=True)
+class SubspaceMethod(Method):
+    """A method that learns from the unrolled finger at 64 x 144 pixels."""
+
+    family = "subspace"
+    trained = True
+
+    surface: str = "cylinder"
+    flatten: int = 8  # the sigma of `flattened`; 0 leaves the grey levels, as the papers do
+
+    def __post_init__(self) -> None:
+        require_within("flatten", self.flatten, 0, 32)
+
+    def pixels(self, finger: Finger) -> np.ndarray:
+        image = unroll(finger.roi1, finger.shaft, self.surface, SHAPE, np.float32)
+        return flattened(image, self.flatten) if self.flatten else image
+
+
+def flattened(image: np.ndarray, sigma: float) -> np.ndarray:
+    """Detail finer than `sigma` pixels, at an even contrast, whatever the lighting."""
+    log = cv2.log(image + 8)
+    detail = log - blurred(log, sigma)
+    # The rim shades every finger alike along its rows, and does not move when the finger rolls.
+    detail -= detail.mean(axis=1, keepdims=True)
+    return detail / np.sqrt(blurred(detail * detail, sigma) + 1e-6)
+
+
+def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
