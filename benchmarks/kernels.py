@@ -63,6 +63,8 @@ def measure(
             ("preprocess", "Preprocessing", fv.preprocess),
             ("lmc", "LMC, sigma 5", lambda image: handcrafted.maximum_curvature(image, sigma=5)),
             ("wld", "WLD", handcrafted.wide_line),
+            ("pc", "Principal curvature", handcrafted.principal_curvature),
+            ("rlt", "Repeated line tracking", handcrafted.repeated_line_tracking),
         ]:
             rows.append(row(title, size, seconds_each(ours, few, 20), "bob", theirs[name]))
     for title, name in ("EMC", "enhanced_maximum_curvature"), ("Kumar", "gabor_veins"):
