@@ -4,6 +4,7 @@ import json
 import sys
 
 import numpy as np
+from bob import measure
 from bob.bio.vein import algorithm, extractor, preprocessor
 from timing import seconds_each
 
@@ -38,6 +39,12 @@ def baseline(images: np.ndarray) -> dict[str, float]:
     return {"image": image, "pair": seconds_each(lambda pair: match.score(*pair), pairs, 1)}
 
 
+def eer(mated: np.ndarray, non_mated: np.ndarray) -> dict[str, float]:
+    found = []
+    seconds = seconds_each(lambda _: found.append(measure.eer(non_mated, mated)), [None], 1)
+    return {"eer": found[0], "seconds": seconds}
+
+
 if __name__ == "__main__":
-    task = {"kernels": kernels, "baseline": baseline}[sys.argv[1]]
+    task = {"kernels": kernels, "baseline": baseline, "eer": eer}[sys.argv[1]]
     print(json.dumps(task(**np.load(sys.argv[2]))))

@@ -8,14 +8,10 @@ bob's is its computation alone, measured on a sample of the images and scaled up
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-from timing import ask_bob, print_table
+from timing import ask_bob, print_table, run_command
 
 import fvtoolkit as fv
 from fvtoolkit.images import read_image
@@ -23,22 +19,11 @@ from fvtoolkit.images import read_image
 SAMPLE = 24
 
 
-def run(*arguments: object) -> tuple[float, float, float]:
-    """CPU seconds, wall seconds and peak megabytes of one command."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "fvtoolkit", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {' '.join(command)}")
-    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
 def job(raw: Path, out: Path) -> dict[str, tuple[float, float, float]]:
     return {
-        "preprocess": run("preprocess", raw, out),
-        "templates": run("templates", out, "--method", "lmc"),
-        "match": run("match", out, "--protocol", "fvc"),
+        "preprocess": run_command("preprocess", raw, out),
+        "templates": run_command("templates", out, "--method", "lmc"),
+        "match": run_command("match", out, "--protocol", "fvc"),
     }
 
 

@@ -15,7 +15,7 @@ from timing import ask_bob, print_table, seconds_each
 import fvtoolkit as fv
 from fvtoolkit import handcrafted
 from fvtoolkit.data.simulator import DEVICES, simulate_finger
-from fvtoolkit.registry import create_method
+from fvtoolkit.registry import create_method, method_names
 
 # Image size, the search at that size, and the maps on each side of the all-pairs comparison.
 SIZES = [
@@ -85,18 +85,20 @@ def measure(
 def matchers() -> None:
     fingers = [fv.preprocess(image) for image in captures((240, 320), 100)] * 5
     rows = []
-    for name in ("curvcode", "lmc", "emc", "kumar", "wld", "majority"):
+    for name in method_names():
         method = create_method(name)
+        if method.trained:
+            method = method.train(fingers[:100], [number // 2 for number in range(100)])
         extraction = seconds_each(
             lambda f, m=method: m.extract(dataclasses.replace(f, derived={})), fingers[:50]
         )
         templates = [method.extract(finger) for finger in fingers]
-        pair = seconds_each(lambda t: fv.score_matrix(t, t), [templates], 3) / len(templates) ** 2
-        single = seconds_each(lambda t: fv.compare(t, t), templates[:50])
+        pair = seconds_each(lambda t, m=method: m.score(t, t), [templates], 3) / len(templates) ** 2
+        single = seconds_each(lambda t, m=method: m.score([t], [t]), templates[:50])
         size = len(templates[0].to_bytes())
         rows.append(
             [
-                name,
+                f"`{name}`",
                 f"{1e6 * extraction:,.0f}",
                 f"{1e6 * pair:.1f}",
                 f"{1e6 * single:.0f}",

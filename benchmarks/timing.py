@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -42,6 +43,17 @@ def ask_bob(python: str, task: str, **arrays: Any) -> dict[str, float]:
             Path(folder, "inputs.npz"),
         ]
         return json.loads(subprocess.check_output(command, env=os.environ | ONE_THREAD))
+
+
+def run_command(*arguments: object) -> tuple[float, float, float]:
+    """CPU seconds, wall seconds and peak megabytes of one command."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "fvtoolkit", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"Failed: {' '.join(command)}")
+    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -21,7 +21,7 @@ class Majority(VeinMapMethod):
     name = "majority"
     family = "fusion"
     summary = "Majority vote of vein maps, with its patch mask"
-    non_mated = (0.197, 0.017)
+    non_mated = (0.198, 0.016)
 
     voters: tuple[str, ...] = ("lmc", "wld", "emc", "kumar")
     quorum: int = 0  # 0 means more than half: three of four

@@ -22,7 +22,15 @@ _BUILT_IN = {
     "emc": "fvtoolkit.handcrafted.emc:EnhancedMaximumCurvature",
     "emc-hog": "fvtoolkit.handcrafted.emc_hog:EmcHog",
     "kumar": "fvtoolkit.handcrafted.kumar:Kumar",
+    "rlt": "fvtoolkit.handcrafted.rlt:RepeatedLineTracking",
+    "pc": "fvtoolkit.handcrafted.pc:PrincipalCurvature",
+    "ldc": "fvtoolkit.handcrafted.ldc:LocalDirectionalCode",
+    "pwbdc": "fvtoolkit.handcrafted.pwbdc:DepthWeightedCode",
     "majority": "fvtoolkit.majority:Majority",
+    "esrc": "fvtoolkit.subspace.esrc:Esrc",
+    "wsrc": "fvtoolkit.subspace.wsrc:Wsrc",
+    "ddbpd": "fvtoolkit.subspace.ddbpd:Ddbpd",
+    "lcmfc": "fvtoolkit.subspace.lcmfc:Lcmfc",
 }
 
 

@@ -3,7 +3,9 @@
 import csv
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from pathlib import Path
 
 from fvtoolkit.errors import InputError
@@ -11,6 +13,7 @@ from fvtoolkit.files import replacing
 
 # What a spreadsheet would run as a formula. Signed numbers, such as a view of -45, are safe.
 _FORMULA = re.compile(r"'*(?![-+]?[0-9.]*\Z)[=+\-@\t\r]")
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.0*)?")
 _HEADER_SEARCH_LINES = 30
 
 
@@ -61,6 +64,19 @@ def read_table(
                 yield line, [_from_text(cells[place]) for place in places]
     except csv.Error as error:
         raise InputError(f"{path}, line {header_line + reader.line_num}: {error}.") from None
+
+
+def require_one_spelling(labels: Iterable[str], where: str) -> None:
+    """Refuse `007` beside `7`, or `Ana` beside `ana`: they may or may not be one label."""
+    spellings: dict[object, str] = {}
+    for label in labels:
+        plain = unicodedata.normalize("NFKC", label).casefold().replace("\N{MINUS SIGN}", "-")
+        meaning = Decimal(plain) if _NUMBER.fullmatch(plain) else plain
+        if spellings.setdefault(meaning, label) != label:
+            raise InputError(
+                f"{where} has both {spellings[meaning]!r} and {label!r}. "
+                "Spell them alike if they are one, and differently if not."
+            )
 
 
 def _from_text(cell: str) -> str:

@@ -62,6 +62,8 @@ def test_absolute_paths_inside_the_folder_are_accepted(tmp_path):
         ("session", "sesion", "Rename it 'session'"),
         ("session", "subject", "two columns"),
         ("subject", "who", "'subject' or 'finger'"),
+        ("bo,1", "bo,01.0", "both '1' and '01.0'"),
+        ("bo,1", "zoë,3", "both 'Zoë' and 'zoë'"),
         ("path", "file", "no header row"),
         (",bo,", ",,", "line 4: 'subject' is empty"),
         (",bo,", ",bo,x,", "line 4: more cells"),

@@ -10,15 +10,15 @@ from scipy import ndimage
 from test_extractors import dark_line, scenes
 
 import fvtoolkit as fv
-from fvtoolkit.handcrafted.line_tracking import (
-    RepeatedLineTracking,
-    count_visits,
-    repeated_line_tracking,
-)
-from fvtoolkit.handcrafted.principal_curvature import (
+from fvtoolkit.handcrafted.pc import (
     PrincipalCurvature,
     larger_curvature,
     principal_curvature,
+)
+from fvtoolkit.handcrafted.rlt import (
+    RepeatedLineTracking,
+    count_visits,
+    repeated_line_tracking,
 )
 
 

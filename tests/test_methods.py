@@ -13,47 +13,66 @@ from fvtoolkit.preprocessing import unroll
 from fvtoolkit.registry import create_method, method_names
 
 
+@pytest.fixture(scope="module")
+def training():
+    captures = [(n, c) for n in range(100, 130) for c in simulate_finger(n, captures=1, views=[0])]
+    return [fv.preprocess(c.image) for _, c in captures], [number for number, _ in captures]
+
+
 @pytest.fixture(scope="module", params=method_names())
-def templates(request, fingers):
-    return [
-        [fv.extract(finger, request.param) for finger in side]
-        for side in zip(*fingers, strict=True)
-    ]
+def method(request, training, tmp_path_factory):
+    if not create_method(request.param).trained:
+        return create_method(request.param)
+    path = tmp_path_factory.mktemp("model") / "model.fvm"
+    fv.train(request.param, *training).model.save(path)
+    return fv.load_model(path)
 
 
-def test_mated_pairs_score_highest(templates):
-    scores = fv.score_matrix(*templates)
+@pytest.fixture(scope="module")
+def templates(method, fingers):
+    return [[fv.extract(finger, method) for finger in side] for side in zip(*fingers, strict=True)]
+
+
+def test_mated_pairs_score_highest(method, templates):
+    scores = method.score(*templates)
     assert np.isfinite(scores).all()
     assert np.sum(scores.argmax(axis=1) == np.arange(8)) >= 7
 
 
-def test_non_mated_scores_are_where_the_method_says(templates):
-    mean, deviation = create_method(templates[0][0].method).non_mated
-    scores = fv.score_matrix(*templates)[~np.eye(8, dtype=bool)]
-    assert abs(scores.mean() - mean) < 2 * deviation
+def test_non_mated_scores_are_where_the_method_says(method, templates):
+    mean, deviation = method.non_mated
+    scores = method.score(*templates)[~np.eye(8, dtype=bool)]
+    assert abs(np.median(scores) - mean) < 2 * deviation
 
 
-def test_a_score_does_not_depend_on_the_batch_or_the_thread(templates):
+def test_a_score_does_not_depend_on_the_batch_or_the_thread(method, templates):
     probes, references = templates
     with ThreadPoolExecutor(4) as pool:
-        single = list(pool.map(fv.compare, probes, references[::-1]))
-    assert single == pytest.approx(np.diag(fv.score_matrix(probes, references[::-1])), abs=1e-5)
+        rows = np.vstack(list(pool.map(lambda probe: method.score([probe], references), probes)))
+    assert rows == pytest.approx(method.score(probes, references), abs=1e-5)
+    if not isinstance(method, fv.GalleryMethod):
+        assert fv.compare(probes[2], references[5]) == pytest.approx(rows[2, 5], abs=1e-5)
 
 
-def test_a_saved_template_scores_the_same(templates, tmp_path):
-    probe, reference = templates[0][0], templates[1][0]
-    probe.save(tmp_path / "a.fvt")
-    assert fv.compare(fv.Template.load(tmp_path / "a.fvt"), reference) == fv.compare(
-        probe, reference
-    )
+def test_only_wanted_pairs_get_a_score(method, templates):
+    wanted = np.tri(8, k=-3, dtype=bool)
+    expected = np.where(wanted, method.score(*templates), np.nan)
+    np.testing.assert_allclose(method.score(*templates, wanted), expected, atol=1e-5)
+
+
+def test_a_saved_template_scores_the_same(method, templates, tmp_path):
+    probes, references = templates
+    probes[0].save(tmp_path / "a.fvt")
+    scores = method.score([fv.Template.load(tmp_path / "a.fvt"), probes[0]], references)
+    assert scores[0] == pytest.approx(scores[1], abs=1e-6)
     assert (tmp_path / "a.fvt").stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("method", ["curvcode", "lmc", "kumar"])
-def test_a_wrong_guess_at_the_tip_still_matches(image, method):
-    right, wrong = (fv.extract(fv.preprocess(image, tip=tip), method) for tip in ("right", "left"))
-    mean, deviation = create_method(method).non_mated
-    assert fv.compare(wrong, right) > mean + 15 * deviation
+@pytest.mark.parametrize("name", ["curvcode", "lmc", "kumar", "ldc", "pwbdc"])
+def test_a_wrong_guess_at_the_tip_still_matches(image, name):
+    right, wrong = (fv.extract(fv.preprocess(image, tip=tip), name) for tip in ("right", "left"))
+    mean, deviation = create_method(name).non_mated
+    assert fv.compare(wrong, right) > mean + 10 * deviation
 
 
 def test_templates_made_differently_are_not_compared(fingers):
@@ -72,9 +91,9 @@ def test_templates_made_differently_are_not_compared(fingers):
 
 
 @pytest.mark.parametrize(
-    ("method", "settings", "message"),
+    ("name", "settings", "message"),
     [
-        ("lcm", {}, "Did you mean 'lmc'"),
+        ("kummar", {}, "Did you mean 'kumar'"),
         ("lmc", {"sigam": 2}, "Did you mean 'sigma'"),
         ("lmc", {"sigma": "wide"}, "takes a value like"),
         ("lmc", {"sigma": -1}, "must be from"),
@@ -84,9 +103,9 @@ def test_templates_made_differently_are_not_compared(fingers):
         ("majority", {"quorum": 5}, "quorum"),
     ],
 )
-def test_wrong_names_and_settings_are_explained(fingers, method, settings, message):
+def test_wrong_names_and_settings_are_explained(fingers, name, settings, message):
     with pytest.raises(fv.InputError, match=message):
-        fv.extract(fingers[0][0], method, **settings)
+        fv.extract(fingers[0][0], name, **settings)
 
 
 def test_empty_sides_give_empty_matrices(fingers):

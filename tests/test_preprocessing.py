@@ -7,17 +7,10 @@ from scipy import ndimage
 
 import fvtoolkit as fv
 from fvtoolkit.data.simulator import DEVICES, empty_frame, random_device, simulate_finger
-from fvtoolkit.preprocessing import raw_mask, unroll
+from fvtoolkit.preprocessing import shaft_overlap, unroll
 from fvtoolkit.preprocessing.edges import best_path
 from fvtoolkit.preprocessing.roi import UNROLLED_DEGREES
 from fvtoolkit.records import Shaft
-
-
-def shaft_iou(finger, truth):
-    """Overlap with the true mask, over the stretch of the finger that was found."""
-    stretch = np.broadcast_to(finger.mask.any(axis=0), finger.mask.shape).copy()
-    found, stretch = (raw_mask(m, finger.shaft, truth.shape) for m in (finger.mask, stretch))
-    return np.sum(found & truth) / np.sum(found | (truth & stretch))
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -26,7 +19,7 @@ def test_the_finger_is_found_and_laid_tip_right_on_every_device(device):
     for number in range(4):
         capture = next(simulate_finger(number, views=[0], device=DEVICES[device]))
         finger = fv.preprocess(capture.image)
-        overlaps.append(shaft_iou(finger, capture.finger_mask))
+        overlaps.append(shaft_overlap(finger, capture.finger_mask))
         assert finger.mask.sum() > 0.8 * capture.finger_mask.sum()
         heading = np.degrees(np.arctan2(finger.shaft.to_raw[1, 0], finger.shaft.to_raw[0, 0]))
         assert abs((heading - capture.tip_angle + 180) % 360 - 180) < 10
@@ -39,7 +32,7 @@ def test_most_random_devices_need_no_options():
     for seed in range(2000, 2060):
         capture = next(simulate_finger(seed, views=[0], device=random_device(seed)))
         try:
-            good += shaft_iou(fv.preprocess(capture.image), capture.finger_mask) > 0.9
+            good += shaft_overlap(fv.preprocess(capture.image), capture.finger_mask) > 0.9
         except fv.CaptureError:
             continue
     assert good >= 54

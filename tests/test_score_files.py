@@ -54,6 +54,7 @@ def test_distances_and_failures(tmp_path):
     [
         ("", "empty"),
         (HEADER, "needs pairs"),
+        (CSV.replace("a2,a,", "a2,007,").replace("a1,a,", "a1,7,"), "both '007' and '7'"),
         (CSV.replace("0.9", "#N/A"), "line 2: '#N/A' is not a score"),
         (CSV.replace("0.9", ""), "line 2: '' is not a score"),
         (CSV.replace("0.9", '"1,234"'), "ambiguous"),

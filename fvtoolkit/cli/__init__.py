@@ -1,5 +1,7 @@
 """The command `fvtool`. Commands parse, call the library and print."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -18,6 +20,9 @@ class _Commands(click.Group):
         return list(self.commands)  # in the order of use
 
     def invoke(self, ctx: click.Context) -> Any:
+        # The libraries make a million lasting objects, which the collector would keep rescanning.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except FingerVeinError as error:

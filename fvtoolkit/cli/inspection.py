@@ -47,7 +47,7 @@ def show(
 @click.command()
 @common.json_option
 def methods(as_json: bool) -> None:
-    """List the methods and their settings."""
+    """List the methods; with --json, their settings too."""
     from fvtoolkit.registry import method_class, method_names, setting_defaults
 
     entries: list[dict[str, Any]] = [
@@ -58,5 +58,7 @@ def methods(as_json: bool) -> None:
     if as_json:
         common.print_json(entries)
     else:
-        rows = [[e["name"], e["family"], e["summary"], ", ".join(e["settings"])] for e in entries]
-        common.print_table(["Method", "Family", "What it is", "Settings"], rows, words=4)
+        rows = [
+            [e["name"], e["family"], "yes" if e["trained"] else "no", e["summary"]] for e in entries
+        ]
+        common.print_table(["Method", "Family", "Trained", "What it is"], rows, words=4)

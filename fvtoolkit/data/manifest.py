@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from fvtoolkit.errors import InputError
 from fvtoolkit.records import LABELS, Capture
-from fvtoolkit.tables import read_table, write_table
+from fvtoolkit.tables import read_table, require_one_spelling, write_table
 
 COLUMNS = ("path", *LABELS)
 
@@ -32,6 +32,8 @@ def read_manifest(manifest: Path, raw: Path) -> list[Capture]:
         path = _inside(raw, row.pop("path"), place)
         labels = {name: unicodedata.normalize("NFC", label) for name, label in row.items()}
         captures.append(Capture(path, **labels))
+    for name in LABELS:
+        require_one_spelling((getattr(c, name) for c in captures), f"{manifest}: {name!r}")
     return captures
 
 

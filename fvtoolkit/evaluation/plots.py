@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from fvtoolkit.evaluation.results import CURVE_FMRS, RANKS, REJECTED, Result
 
-_RATES = np.array([1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5])
+_RATES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5])
 _MOST_CURVES = 10
 
 
@@ -73,6 +73,8 @@ def _percent_curves(
 ) -> Figure:
     figure, axes = _new_figure(*labels)
     _plot(axes, results, x, [None if curve is None else 100 * curve for curve in curves])
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, min(high, 100 + (100 - low) / 20))
     return figure
 
 

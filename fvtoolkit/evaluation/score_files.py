@@ -14,7 +14,7 @@ from fvtoolkit.evaluation.pairs import CHUNK, MAX_PAIRS, Pairs
 from fvtoolkit.evaluation.results import Evaluation, summarise, summarise_scores
 from fvtoolkit.files import replacing
 from fvtoolkit.records import Sample
-from fvtoolkit.tables import as_text, read_lines, read_table
+from fvtoolkit.tables import as_text, read_lines, read_table, require_one_spelling
 
 COLUMNS = (
     "probe_template_id",
@@ -92,6 +92,7 @@ def read_scores(path: Path) -> tuple[Pairs, np.ndarray, int]:
         probes.append(samples.setdefault((probe, finger), len(samples)))
         references.append(samples.setdefault((reference, claimed), len(samples)))
 
+    require_one_spelling((finger for _, finger in samples), f"{path}: the subject id")
     named = [
         Sample(finger, "", name.removeprefix(f"{finger}/"), finger) for name, finger in samples
     ]

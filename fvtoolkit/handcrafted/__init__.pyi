@@ -3,11 +3,11 @@ from .direction_matcher import direction_scores as direction_scores
 from .emc import enhanced_maximum_curvature as enhanced_maximum_curvature
 from .kumar import gabor_veins as gabor_veins
 from .ldc import local_directional_code as local_directional_code
-from .line_tracking import repeated_line_tracking as repeated_line_tracking
 from .lmc import maximum_curvature as maximum_curvature
 from .matchers import hamming_scores as hamming_scores
 from .matchers import miura_match as miura_match
 from .matchers import miura_scores as miura_scores
-from .principal_curvature import principal_curvature as principal_curvature
+from .pc import principal_curvature as principal_curvature
 from .pwbdc import depth_weighted_code as depth_weighted_code
+from .rlt import repeated_line_tracking as repeated_line_tracking
 from .wld import wide_line as wide_line

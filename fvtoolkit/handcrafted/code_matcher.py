@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fvtoolkit.errors import InputError
 from fvtoolkit.handcrafted.overlap import (
     Correlator,
     correlate,
@@ -41,6 +42,8 @@ def match_codes(
     cells where the plane numbered by `anchor_planes` is surely positive.
     """
     slid, fixed = _with_validity(probes), _with_validity(references)
+    if not slid.shape[1:] == fixed.shape[1:] == (slid.shape[1], *CODE_SHAPE):
+        raise InputError(f"Codes must have equal numbers of planes of shape {CODE_SHAPE}.")
     planes = slid.shape[1] - 1
     margin = np.add(SEARCH, PLAY)
     padded = _pad(slid, *margin)

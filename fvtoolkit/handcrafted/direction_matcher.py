@@ -12,9 +12,8 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from fvtoolkit.errors import InputError
 from fvtoolkit.handcrafted.inputs import require_within
-from fvtoolkit.handcrafted.matchers import Shift
+from fvtoolkit.handcrafted.matchers import Shift, check_search
 from fvtoolkit.handcrafted.overlap import (
     Correlator,
     correlate,
@@ -25,7 +24,7 @@ from fvtoolkit.handcrafted.overlap import (
 )
 from fvtoolkit.jit import inline, kernel
 from fvtoolkit.method import Arrays, Method
-from fvtoolkit.preprocessing.enhancement import enhanced_surface
+from fvtoolkit.preprocessing.enhancement import enhanced_surface, level_rows
 from fvtoolkit.records import Finger
 
 DIRECTIONS = 8
@@ -61,15 +60,6 @@ class DirectionMethod(Method):
         return direction_scores(probes, references, (rows, columns), self.tolerance, wanted)
 
 
-def level_rows(surface: np.ndarray) -> np.ndarray:
-    """An 8-bit unrolled finger with every row's mean moved to mid-grey.
-
-    The rim shades every finger alike along its rows, and would make strangers match.
-    """
-    offsets = np.rint(128 - surface.mean(axis=1, keepdims=True, dtype=np.float32))
-    return (surface + offsets).clip(0, 255).astype(np.uint8)
-
-
 def direction_scores(
     probes: Sequence[Arrays],
     references: Sequence[Arrays],
@@ -82,18 +72,12 @@ def direction_scores(
     Each side has maps of `codes` from 0 to 7 and `weights` from 0 to 255. The agreement of two
     codes falls evenly from 1 to 0 as they get `tolerance` steps apart, round the circle.
     """
-    shapes = {np.shape(plane) for code in (*probes, *references) for plane in _planes(code)}
-    shape = shapes.pop() if len(shapes) == 1 and len(probes) and len(references) else ()
-    if len(shape) != 2:
-        raise InputError("Matching needs codes of one shape (rows, columns) on both sides.")
-    if not all(0 <= 2 * shift < size for shift, size in zip(max_shift, shape, strict=True)):
-        raise InputError(f"A shift of {max_shift} cells must be under half of the codes' {shape}.")
+    planes = [plane for code in (*probes, *references) for plane in _planes(code)]
+    wanted = check_search(planes, (len(probes), len(references)), max_shift, wanted)
     require_within("tolerance", tolerance, 1, DIRECTIONS // 2)
-    pairs = len(probes), len(references)
-    wanted = np.ones(pairs, np.bool_) if wanted is None else np.broadcast_to(wanted, pairs)
     slid, fixed = (np.array(list(map(_planes, side)), np.uint8) for side in (probes, references))
 
-    rows, columns = max_shift
+    (rows, columns), shape = max_shift, slid.shape[2:]
     margin = (0, 0), (0, 0), (rows, rows), (columns, columns)
     padded = _heavy_cells(np.pad(slid, margin))
     correlator = make_correlator(padded.shape[1:], (2 * rows + 1, 2 * columns + 1))
@@ -109,7 +93,7 @@ def direction_scores(
         slid,
         fixed,
         tolerance,
-        np.array(wanted, np.bool_, order="C"),
+        wanted,
     )
 
 

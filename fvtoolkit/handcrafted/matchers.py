@@ -59,19 +59,25 @@ def hamming_scores(
     )
 
 
+def check_search(
+    maps: Sequence[np.ndarray], pairs: tuple[int, int], max_shift: Shift, wanted: np.ndarray | None
+) -> np.ndarray:
+    """Refuse what a kernel would read out of bounds on. Returns `wanted` as kernels take it."""
+    shapes = {np.shape(each) for each in maps}
+    shape = shapes.pop() if len(shapes) == 1 and all(pairs) else ()
+    if len(shape) != 2:
+        raise InputError("Matching needs maps of one shape (rows, columns) on both sides.")
+    if not all(0 <= 2 * shift < size for shift, size in zip(max_shift, shape, strict=True)):
+        raise InputError(f"A shift of {max_shift} must be under half of the maps' shape {shape}.")
+    return np.array(np.broadcast_to(True if wanted is None else wanted, pairs), np.bool_, order="C")
+
+
 def _stack(
     probes: Maps, references: Maps, max_shift: Shift, wanted: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    shapes = {np.shape(veins) for veins in (*probes, *references)}
-    shape = shapes.pop() if len(shapes) == 1 and len(probes) and len(references) else ()
-    if len(shape) != 2:
-        raise InputError("Matching needs vein maps of one shape (rows, columns) on both sides.")
-    if not all(0 <= 2 * shift < size for shift, size in zip(max_shift, shape, strict=True)):
-        raise InputError(f"max_shift {max_shift} must be under half of the maps' shape {shape}.")
-    pairs = len(probes), len(references)
-    wanted = np.ones(pairs, np.bool_) if wanted is None else np.broadcast_to(wanted, pairs)
+    wanted = check_search([*probes, *references], (len(probes), len(references)), max_shift, wanted)
     slid, fixed = (np.array(maps, np.bool_, order="C")[:, None] for maps in (probes, references))
-    return slid, fixed, np.array(wanted, np.bool_, order="C")
+    return slid, fixed, wanted
 
 
 @kernel

@@ -4,13 +4,13 @@ import functools
 import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from fvtoolkit.handcrafted.inputs import image_and_mask, require_within
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
 from fvtoolkit.images import to_grey
 from fvtoolkit.jit import BYTES, above, at_least, kernel, load, splat, store, where
+from fvtoolkit.preprocessing.enhancement import level_rows
 from fvtoolkit.records import Finger
 
 
@@ -18,7 +18,7 @@ from fvtoolkit.records import Finger
 class WideLine(VeinMapMethod):
     name = "wld"
     summary = "Wide line detector (Huang 2010)"
-    non_mated = (0.212, 0.017)
+    non_mated = (0.226, 0.012)
 
     radius: int = 7
     threshold: float = 0.0
@@ -27,9 +27,7 @@ class WideLine(VeinMapMethod):
     def draw(self, finger: Finger) -> np.ndarray:
         require_within("radius", self.radius, 1, 64)
         edge = self.radius  # the detector leaves this border blank, so it is given one to lose
-        image = cv2.copyMakeBorder(
-            self.enhanced(finger), edge, edge, edge, edge, cv2.BORDER_REFLECT
-        )
+        image = np.pad(level_rows(self.enhanced(finger)), edge, "symmetric")
         veins = wide_line(image, None, self.radius, self.threshold, self.max_count)
         return veins[edge:-edge, edge:-edge]
 

@@ -1,4 +1,5 @@
 from .alignment import raw_mask as raw_mask
+from .alignment import shaft_overlap as shaft_overlap
 from .enhancement import enhance as enhance
 from .finger import preprocess as preprocess
 from .roi import unroll as unroll

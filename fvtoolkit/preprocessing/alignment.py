@@ -8,7 +8,7 @@ import numpy as np
 from fvtoolkit.preprocessing.edges import fit_line, make_frame
 from fvtoolkit.preprocessing.orientation import points_back, taper
 from fvtoolkit.preprocessing.refine import Outline
-from fvtoolkit.records import Shaft
+from fvtoolkit.records import Finger, Shaft
 
 _CORNER_ALLOWANCE = 0.1  # widths by which a corner of the shaft may stick out of the picture
 
@@ -65,3 +65,10 @@ def raw_mask(mask: np.ndarray, shaft: Shaft, shape: tuple[int, ...]) -> np.ndarr
     """A mask of ROI1 in the coordinates of the raw image, which has the given shape."""
     size = shape[1], shape[0]
     return cv2.warpAffine(mask.view(np.uint8), shaft.to_raw, size, flags=cv2.INTER_NEAREST) > 0
+
+
+def shaft_overlap(finger: Finger, truth: np.ndarray) -> float:
+    """The mask's IoU with a true mask of the raw image, over the stretch that was kept as shaft."""
+    stretch = np.broadcast_to(finger.mask.any(axis=0), finger.mask.shape).copy()
+    found, stretch = (raw_mask(mask, finger.shaft, truth.shape) for mask in (finger.mask, stretch))
+    return float(np.sum(found & truth) / np.sum(found | (truth & stretch)))

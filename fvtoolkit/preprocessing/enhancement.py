@@ -15,6 +15,15 @@ def enhance(roi: np.ndarray) -> np.ndarray:
     return cv2.createCLAHE(_CLIP_LIMIT, _TILES).apply(cv2.medianBlur(roi, 3))
 
 
+def level_rows(surface: np.ndarray) -> np.ndarray:
+    """An 8-bit unrolled finger with every row's mean moved to mid-grey.
+
+    The rim shades every finger alike along its rows, and would make strangers match.
+    """
+    offsets = np.rint(128 - surface.mean(axis=1, keepdims=True, dtype=np.float32))
+    return (surface + offsets).clip(0, 255).astype(np.uint8)
+
+
 def enhanced_surface(finger: Finger, surface: str) -> np.ndarray:
     """The finger unrolled and enhanced, computed once for all the methods that ask."""
     key = "enhanced", surface

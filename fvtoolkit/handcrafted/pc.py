@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fvtoolkit.handcrafted.direction_matcher import level_rows
 from fvtoolkit.handcrafted.filters import (
     Bank,
     Rows,
@@ -33,6 +32,7 @@ from fvtoolkit.jit import (
     store,
     where,
 )
+from fvtoolkit.preprocessing.enhancement import level_rows
 from fvtoolkit.records import Finger
 
 _ROUNDING_NOISE = 1e-3  # grey levels per pixel

@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from fvtoolkit.errors import InputError
-from fvtoolkit.handcrafted.direction_matcher import level_rows
 from fvtoolkit.handcrafted.inputs import image_and_mask, require_within
 from fvtoolkit.handcrafted.lmc import above_median
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
 from fvtoolkit.jit import inline, kernel, lowest_bit
+from fvtoolkit.preprocessing.enhancement import level_rows
 from fvtoolkit.records import Finger
 
 _STEPS = np.array([(dy, dx) for dx in (-1, 0, 1) for dy in (-1, 0, 1) if dy or dx])
