@@ -19,12 +19,15 @@ from fvtoolkit.images import read_image
 SAMPLE = 24
 
 
-def job(raw: Path, out: Path) -> dict[str, tuple[float, float, float]]:
-    return {
-        "preprocess": run_command("preprocess", raw, out),
-        "templates": run_command("templates", out, "--method", "lmc"),
-        "match": run_command("match", out, "--protocol", "fvc"),
-    }
+def job(raw: Path, out: Path, *jobs: object) -> tuple[float, float, float]:
+    """CPU seconds, wall seconds and peak megabytes of the three commands together."""
+    cpu, wall, peak = zip(
+        run_command("preprocess", raw, out, *jobs),
+        run_command("templates", out, "--method", "lmc", *jobs),
+        run_command("match", out, "--protocol", "fvc", *jobs),
+        strict=True,
+    )
+    return sum(cpu), sum(wall), max(peak)
 
 
 def main() -> None:
@@ -33,9 +36,12 @@ def main() -> None:
     parser.add_argument("--bob", required=True, help="a Python that has bob.bio.vein")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        job(options.raw, Path(folder, "warm-up"))
-        out = Path(folder, "out")
-        steps = job(options.raw, out)
+        out = Path(folder, "warm-up")
+        job(options.raw, out)
+        runs = {
+            "fvtool, one core": job(options.raw, Path(folder, "one"), "--jobs", 1),
+            "fvtool, all cores": job(options.raw, Path(folder, "all")),
+        }
         paths = [capture.path for capture in fv.Workspace(out).captures]
         result = json.loads((out / "results/results.json").read_text())["results"][0]
 
@@ -43,14 +49,13 @@ def main() -> None:
     sample = [read_image(options.raw / path) for path in paths[:: max(len(paths) // SAMPLE, 1)]]
     each = ask_bob(options.bob, "baseline", images=sample)
     theirs = each["image"] * len(paths) + each["pair"] * pairs
-    ours = sum(cpu for cpu, _, _ in steps.values())
     rows = [
-        [name, f"{cpu:.1f}", f"{wall:.1f}", f"{peak:.0f}"]
-        for name, (cpu, wall, peak) in steps.items()
+        [name, f"{cpu:.1f}", f"{wall:.1f}", f"{peak:.0f}", f"{theirs / cpu:.0f}"]
+        for name, (cpu, wall, peak) in runs.items()
     ]
-    print_table(["Command", "CPU s", "Wall s", "Peak MB"], rows)
-    print(f"{len(paths):,} images, {pairs:,} pairs.")
-    print(f"Ours {ours:.1f} CPU s, bob {theirs:,.0f} s: {theirs / ours:.0f} times as fast.")
+    print(f"{len(paths):,} images, {pairs:,} pairs.\n")
+    header = ["Run", "CPU s", "Wall s", "Peak MB", "Times less CPU than bob"]
+    print_table(header, [*rows, ["bob, one core", f"{theirs:,.0f}", "", "", ""]])
 
 
 if __name__ == "__main__":

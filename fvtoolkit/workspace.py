@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fvtoolkit import preprocessing
 from fvtoolkit.container import pack, unpack
 from fvtoolkit.data.labels import WORKSPACE_MARKER
 from fvtoolkit.errors import InputError, StorageError
@@ -51,13 +52,11 @@ class Outcome:
 
     def finger(self, roi1: Path) -> Finger:
         """The finger of a good capture, given the file with its ROI1."""
-        from fvtoolkit.preprocessing.finger import restore_finger  # loads the kernels
-
         if self.shaft is None or self.quality is None:
             raise InputError(f"The capture has no finger ({self.status}: {self.detail}).")
         if not roi1.exists():
             raise StorageError(f"{roi1} is missing. Run 'fvtool preprocess' again.")
-        return restore_finger(read_image(roi1), self.shaft, self.quality)
+        return preprocessing.restore_finger(read_image(roi1), self.shaft, self.quality)
 
 
 class Workspace:
@@ -130,7 +129,7 @@ class Workspace:
         }
 
     def picture(self, kind: str, path: str) -> Path:
-        return self.folder / kind / self.picture_names[path]
+        return self.folder.joinpath(kind, self.picture_names[path])
 
     def finger(self, path: str) -> Finger:
         if path not in self.keys:

@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 
 # Threads queue for the interpreter between kernels, but a process takes a second to start.
 _WORTH_PROCESSES = 100
+_TASKS_PER_PROCESS = 8
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,15 @@ class Runner:
         function: Callable[..., Result],
         tasks: Iterable[Sequence[Any]],
         count: int,
+        mostly_python: bool = False,
     ) -> Iterator[Result]:
-        """`function(*task)` for each of `count` tasks, in order. Tasks are drawn as needed."""
-        jobs = min(self.jobs or joblib.cpu_count(), max(count, 1))
-        prefer = "processes" if count >= _WORTH_PROCESSES else "threads"
+        """`function(*task)` for each of `count` tasks, in order. Tasks are drawn as needed.
+
+        Work that is `mostly_python`, with only short kernels, gains nothing from threads.
+        """
+        useful = count // _TASKS_PER_PROCESS if mostly_python else count
+        jobs = min(self.jobs or joblib.cpu_count(), max(useful, 1))
+        prefer = "processes" if mostly_python or count >= _WORTH_PROCESSES else "threads"
         parallel = joblib.Parallel(jobs, prefer=prefer, return_as="generator", batch_size=1)
         results = parallel(joblib.delayed(function)(*task) for task in tasks)
         if self.progress and count and sys.stderr.isatty():

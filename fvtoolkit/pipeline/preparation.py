@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 
+from fvtoolkit import preprocessing
 from fvtoolkit.data.labels import WORKSPACE_MARKER
 from fvtoolkit.data.manifest import COLUMNS
 from fvtoolkit.errors import CaptureError, InputError
 from fvtoolkit.files import write_bytes
 from fvtoolkit.images import encode_png, read_image
 from fvtoolkit.pipeline.parallel import Runner, batches
-from fvtoolkit.preprocessing.finger import REVISION, preprocess
 from fvtoolkit.preprocessing.orientation import nearest_tip, tip_angle
 from fvtoolkit.records import Capture, Quality, Shaft
 from fvtoolkit.store import key_of
@@ -39,7 +39,10 @@ def preprocess_folder(
         tip_angle(tip)
     _check_destination(raw, out)
     previous = Workspace(out) if (out / WORKSPACE_MARKER).exists() else None
-    keys = {c.path: key_of(REVISION, cropped, tip, _fingerprint(raw / c.path)) for c in captures}
+    keys = {
+        c.path: key_of(preprocessing.REVISION, cropped, tip, _fingerprint(raw / c.path))
+        for c in captures
+    }
     if previous:
         _remove_outdated(previous, keys)
     workspace = Workspace.create(out, raw, captures, keys, {"cropped": cropped, "tip": tip})
@@ -109,7 +112,7 @@ def _process(
         )
         for group in groups
     )
-    results = runner.run("Preprocessing", _process_batch, tasks, len(groups))
+    results = runner.run("Preprocessing", _process_batch, tasks, len(groups), mostly_python=True)
     for group, records in zip(groups, results, strict=True):
         workspace.index.put(
             zip(group, map(workspace.keys.__getitem__, group), records, strict=True)
@@ -123,14 +126,14 @@ def _process_batch(
     for path, name, tip in images:
         try:
             image = read_image(path)
-            finger = preprocess(image, cropped=cropped, tip=tip)
+            finger = preprocessing.preprocess(image, cropped=cropped, tip=tip)
         except CaptureError as error:
             outcomes.append(Outcome(error.failure, error.detail))
             continue
         pictures = finger.mask, finger.roi1, finger.roi2, finger.roi3
         for kind, picture in zip(PICTURES, pictures, strict=True):
             # Deflating grey images would take as long as all the rest, to save two thirds.
-            write_bytes(folder / kind / name, encode_png(picture, compress=kind == "masks"))
+            write_bytes(folder.joinpath(kind, name), encode_png(picture, compress=kind == "masks"))
         digest = hashlib.sha256(image.data).hexdigest()[:16]
         outcomes.append(Outcome(OK, "", finger.shaft, finger.quality, digest))
     return [outcome.to_bytes() for outcome in outcomes]

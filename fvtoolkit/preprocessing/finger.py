@@ -17,8 +17,6 @@ from fvtoolkit.preprocessing.refusal import (
 from fvtoolkit.preprocessing.roi import shaft_mask, unroll
 from fvtoolkit.records import Finger, Quality, Shaft
 
-REVISION = 1  # raise it when results change, so that workspaces are made afresh
-
 
 def preprocess(source: ImageSource, *, cropped: bool = False, tip: str | None = None) -> Finger:
     """Find the finger in an image file or array, and lay it horizontal with its tip to the right.

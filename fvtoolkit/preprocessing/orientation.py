@@ -1,11 +1,14 @@
 """Which way the fingertip points."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fvtoolkit.errors import unknown
-from fvtoolkit.preprocessing.refine import Outline
+
+if TYPE_CHECKING:
+    from fvtoolkit.preprocessing.refine import Outline
 
 TIP_ANGLES = {"right": 0.0, "down": math.pi / 2, "left": math.pi, "up": -math.pi / 2}
 _SEEN_TIP = 0.15  # a fingertip in view is worth as much as a clear taper
@@ -22,7 +25,7 @@ def points_back(angle: float) -> bool:
     return math.cos(angle - math.pi / 4) < 0
 
 
-def taper(outline: Outline) -> float:
+def taper(outline: "Outline") -> float:
     """The evidence that the tip lies towards the outline's last points: fingers narrow to it.
 
     About 0.1 for a usual finger, and as much below zero for one that lies the other way round.

@@ -6,7 +6,7 @@ length here is a fraction of the finger and none belongs to a device.
 
 import functools
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -36,7 +36,8 @@ _UNSEEN_CONFIDENCE = 0.72  # below any edge that was seen well, but no reason to
 _TIP_COLUMNS = 9  # from the apex of a fingertip back to the shaft
 
 
-class Outline(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Outline:
     """The edges of the shaft as rows of image (x, y), in facing pairs along the axis."""
 
     top: np.ndarray
@@ -46,19 +47,19 @@ class Outline(NamedTuple):
     clutter: float  # sharp detail inside the shaft, relative to the height of its edges
     contrast: float  # of the shaft against the side where it stands out more, from -1 to 1
 
-    @property
+    @functools.cached_property
     def widths(self) -> np.ndarray:
         return np.hypot(*(self.bottom - self.top).T)
 
-    @property
+    @functools.cached_property
     def middle(self) -> np.ndarray:
         return (self.top + self.bottom) / 2
 
-    @property
+    @functools.cached_property
     def length(self) -> float:
         return math.dist(self.top[0] + self.bottom[0], self.top[-1] + self.bottom[-1]) / 2
 
-    @property
+    @functools.cached_property
     def confidence(self) -> np.ndarray:
         """The mean evidence for each of the two edges."""
         return np.where(np.isnan(self.evidence), _UNSEEN_CONFIDENCE, self.evidence).mean(axis=1)

@@ -6,7 +6,7 @@ import math
 import cv2
 import numpy as np
 
-from fvtoolkit.errors import unknown
+from fvtoolkit.errors import InputError, unknown
 from fvtoolkit.jit import kernel
 from fvtoolkit.preprocessing.edges import shrink
 from fvtoolkit.records import Shaft
@@ -19,10 +19,18 @@ UNROLLED_DEGREES = 140  # beyond this the rim holds almost no pixels
 
 def shaft_mask(shaft: Shaft, shape: tuple[int, ...]) -> np.ndarray:
     mask = np.zeros(shape, np.bool_)
-    rows = np.arange(shape[0], dtype=np.float32)[:, None]
-    inside = (rows > shaft.top) & (rows < shaft.bottom)
-    mask[:, shaft.left : shaft.left + len(shaft.top)] = inside
+    if shaft.left + len(shaft.top) > shape[1]:
+        raise InputError(f"The finger does not fit an ROI1 of shape {shape}. Preprocess again.")
+    _fill_between(mask, shaft.left, shaft.top, shaft.bottom)
     return mask
+
+
+@kernel
+def _fill_between(mask: np.ndarray, left: int, top: np.ndarray, bottom: np.ndarray) -> None:
+    for y in range(len(mask)):
+        row = mask[y][left:]
+        for x in range(len(top)):
+            row[x] = (top[x] < np.float32(y)) & (np.float32(y) < bottom[x])
 
 
 def unroll(
