@@ -37,9 +37,9 @@ def preprocess(source: ImageSource, *, cropped: bool = False, tip: str | None = 
         roi1, shaft = align(image, outline, direction)
     roi3 = unroll(roi1, shaft, "flat")
     texture = measure_texture(roi3)
-    check_texture(roi3, texture)
+    check_texture(texture)
     if outline:
-        check_likeness(outline, texture, image.size)
+        check_likeness(outline, texture, image)
     return _assemble(roi1, roi3, shaft, rate(texture, outline))
 
 

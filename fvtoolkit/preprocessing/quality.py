@@ -1,5 +1,6 @@
 """How likely a capture is to match."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -20,6 +21,9 @@ class Texture(NamedTuple):
     along: float
     coherence: float  # how far those valleys carry on, from 0 for noise to 1
     saturation: float
+    skew: float  # positive if valleys are sharper than ridges, as veins are
+    spikiness: float  # the extreme curvature over the usual one
+    level: float  # the mean grey level
 
 
 def measure_texture(roi3: np.ndarray) -> Texture:
@@ -29,7 +33,12 @@ def measure_texture(roi3: np.ndarray) -> Texture:
     tamed = np.tanh(across / (cv2.norm(across, cv2.NORM_L1) / across.size + 1e-9)).ravel()
     coherence = tamed[_LAG:] @ tamed[:-_LAG] / (tamed @ tamed + 1e-9)
     saturation = 1 - int(np.count_nonzero(unclipped(roi3))) / roi3.size
-    return Texture(median_size(across), median_size(along), float(coherence), saturation)
+    depth = median_size(across)
+    least, low, middle, high, most = quantiles(across, (0.003, 0.05, 0.5, 0.95, 0.997))
+    skew = (high + low - 2 * middle) / (high - low + 1e-9)
+    spikiness = max(most, -least) / (depth + 1e-9)
+    level = cv2.mean(roi3)[0]
+    return Texture(depth, median_size(along), float(coherence), saturation, skew, spikiness, level)
 
 
 def rate(texture: Texture, outline: Outline | None) -> Quality:
@@ -46,8 +55,11 @@ def unclipped(roi: np.ndarray) -> np.ndarray:
     return (roi > min(int(darkest), 8) + 1) & (roi < round(brightest) - 2)
 
 
+def quantiles(values: np.ndarray, shares: Sequence[float]) -> list[float]:
+    """Several times as fast as `np.quantile` on small arrays, and without interpolation."""
+    ordered = np.sort(values, axis=None)
+    return [float(ordered[int(share * len(ordered))]) for share in shares]
+
+
 def median_size(values: np.ndarray) -> float:
-    """The middle absolute value, several times as fast as `np.median`."""
-    sizes = np.abs(values).ravel()
-    sizes.partition(len(sizes) // 2)
-    return float(sizes[len(sizes) // 2])
+    return quantiles(np.abs(values), [0.5])[0]
