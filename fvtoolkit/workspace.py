@@ -1,10 +1,10 @@
 """The folder that `preprocess` makes and the later commands work in."""
 
-import functools
 import json
 import os
+import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +59,13 @@ class Outcome:
         return preprocessing.restore_finger(read_image(roi1), self.shaft, self.quality)
 
 
+def name_pictures(paths: Iterable[str]) -> dict[str, str]:
+    """Each path with the suffix `.png`, which is added on where replacing would collide."""
+    stems = {path: posixpath.splitext(path)[0] for path in paths}
+    taken = Counter(name.casefold() for name in (*stems.values(), *stems))
+    return {p: f"{stem if taken[stem.casefold()] == 1 else p}.png" for p, stem in stems.items()}
+
+
 class Workspace:
     """Preprocessed captures and their templates. Captures are named by their raw `path`."""
 
@@ -79,6 +86,7 @@ class Workspace:
             ) from None
         except (ValueError, KeyError, TypeError):
             raise StorageError(f"{marker} is damaged. Delete it and preprocess again.") from None
+        self.picture_names = name_pictures(self.keys)
         self.index = Store(self.folder / "captures.db")
         self._outcomes: dict[str, Outcome] | None = None
 
@@ -117,16 +125,6 @@ class Workspace:
         for path, outcome in self.outcomes().items():
             groups[outcome.digest or path].append(path)
         return [paths for paths in groups.values() if len(paths) > 1]
-
-    @functools.cached_property
-    def picture_names(self) -> dict[str, str]:
-        """Each capture's path with the suffix `.png`, added on where replacing would collide."""
-        stems = {path: os.path.splitext(path)[0] for path in self.keys}  # noqa: PTH122
-        taken = Counter(name.casefold() for name in (*stems.values(), *stems))
-        return {
-            path: f"{stem if taken[stem.casefold()] == 1 else path}.png"
-            for path, stem in stems.items()
-        }
 
     def picture(self, kind: str, path: str) -> Path:
         return self.folder.joinpath(kind, self.picture_names[path])

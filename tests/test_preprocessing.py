@@ -45,6 +45,19 @@ def test_the_fingertip_stays_out_of_the_roi(device):
     assert widths[-1] > 0.6 * np.median(widths)
 
 
+@given(st.integers(0, 999))
+def test_crisp_dark_veins_are_not_taken_for_the_edges(seed):
+    rng, (y, x) = np.random.default_rng(seed), np.indices((240, 320))
+    truth = np.abs(y - 120) < 68 - x / 20
+    skin = np.full(y.shape, 170.0)
+    for row in 85, 105, 135, 155:
+        course = row + 8 * np.sin(x / rng.uniform(20, 60) + rng.uniform(0, 6))
+        skin *= 1 - 0.3 * np.exp(-((y - course) ** 2) / 10)
+    finger = fv.preprocess(rng.normal(np.where(truth, skin, 20), 2))
+    assert shaft_overlap(finger, truth) > 0.97
+    assert finger.mask.sum() > 0.97 * truth.sum()
+
+
 def test_the_rois_are_as_the_paper_defines_them(fingers, image):
     finger = fingers[0][0]
     assert finger.roi1.shape == finger.mask.shape == image.shape
@@ -157,10 +170,10 @@ def test_what_is_no_finger_fails_by_name(picture, failure, cropped):
     assert raised.value.failure == failure
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", [*DEVICES.values(), *map(random_device, range(10_000, 10_040))])
 def test_an_empty_device_gives_no_template(device):
     with pytest.raises(fv.CaptureError):
-        fv.extract(empty_frame(DEVICES[device]))
+        fv.extract(empty_frame(device))
 
 
 @given(st.integers(32, 400), st.integers(32, 400), st.floats(1, 30), st.integers(0, 999))

@@ -18,7 +18,7 @@ from fvtoolkit.preprocessing.orientation import nearest_tip, tip_angle
 from fvtoolkit.records import Capture, Quality, Shaft
 from fvtoolkit.store import key_of
 from fvtoolkit.tables import write_table
-from fvtoolkit.workspace import OK, PICTURES, Outcome, Workspace
+from fvtoolkit.workspace import OK, PICTURES, Outcome, Workspace, name_pictures
 
 _OWN_NAMES = (*PICTURES, "templates", "results", "sheets", "samples.csv")
 _DOUBTFUL_TAPER = 0.06
@@ -40,8 +40,8 @@ def preprocess_folder(
     _check_destination(raw, out)
     previous = Workspace(out) if (out / WORKSPACE_MARKER).exists() else None
     keys = {
-        c.path: key_of(preprocessing.REVISION, cropped, tip, _fingerprint(raw / c.path))
-        for c in captures
+        path: key_of(preprocessing.REVISION, cropped, tip, picture, _fingerprint(raw / path))
+        for path, picture in name_pictures(capture.path for capture in captures).items()
     }
     if previous:
         _remove_outdated(previous, keys)

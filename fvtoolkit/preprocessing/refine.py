@@ -31,6 +31,7 @@ _CORE = slice(_REACH - _WIDTH // 4, _REACH + _WIDTH // 4)  # rows that are surel
 _EDGE_FLOOR = 0.08  # of the image's spread: a step this high is half an edge
 _SLOPE_COST = 0.2
 _INNER_PREFERENCE = 0.35
+_HEIGHT_BONUS = 0.04  # decides between steps whose evidence has saturated
 _STIFFNESS = (900, 900, 150, 30)  # of successive fits: the stiff ones find the outliers
 _UNSEEN_CONFIDENCE = 0.72  # below any edge that was seen well, but no reason to refuse
 _TIP_COLUMNS = 9  # from the apex of a fingertip back to the shaft
@@ -124,26 +125,35 @@ def _chord(axis: Axis, height: int, width: int) -> tuple[np.ndarray, float]:
 def _trace_edge(
     steps: np.ndarray, evidence: np.ndarray, spans: np.ndarray, outward: int
 ) -> np.ndarray:
-    path, _ = best_path(_edge_gain(evidence, spans, outward), _SLOPE_COST)
+    path, _ = best_path(_edge_gain(steps, evidence, spans, outward), _SLOPE_COST)
     return _measure_edge(path, steps, evidence, spans, outward)
 
 
 @kernel
-def _edge_gain(evidence: np.ndarray, spans: np.ndarray, outward: int) -> np.ndarray:
+def _edge_gain(
+    steps: np.ndarray, evidence: np.ndarray, spans: np.ndarray, outward: int
+) -> np.ndarray:
     """What a path earns in each column at each distance from the axis."""
     gain = np.empty((len(evidence), _REACH), np.float32)
     for x in range(len(evidence)):
-        first, beyond, passed = spans[x, 0], spans[x, 1], 0.0
+        first, beyond = spans[x, 0], spans[x, 1]
+        passed, inner, highest = 0.0, 0.0, 1e-6
+        for y in range(2 * _REACH):
+            highest = max(highest, abs(steps[x, y]))
         for distance in range(_REACH):
             y = _REACH - (outward < 0) + outward * distance
+            height = max(-outward * steps[x, y], 1e-6)
             if first <= y < beyond:
-                here = max(-outward * evidence[x, y], 0)
+                here = max(-outward * evidence[x, y], 0) + _HEIGHT_BONUS * height / highest
             else:
                 here = UNSEEN if y == first - 1 or y == beyond else -UNSEEN
             # Of two edges, the inner one is the finger's: the outer is the device behind it.
+            # But an inner step that is much the lower is only the flank of a vein.
             if distance >= _WIDTH // 4:
                 passed += max(-outward * evidence[x, y - 3 * outward], 0) ** 2
-            gain[x, distance] = here - _INNER_PREFERENCE * min(passed / 2, 1.0)
+                inner = max(inner, -outward * steps[x, y - 3 * outward])
+            rival = min(passed / 2, (1.15 * inner / height) ** 2, 1.0)
+            gain[x, distance] = here - _INNER_PREFERENCE * rival
     return gain
 
 
