@@ -13,6 +13,7 @@ import numpy as np
 from fvtoolkit.handcrafted.direction_matcher import DIRECTIONS, FULL_WEIGHT, DirectionMethod
 from fvtoolkit.handcrafted.inputs import image_and_mask, require_within
 from fvtoolkit.method import Arrays
+from fvtoolkit.preprocessing.enhancement import blurred
 
 _ROUNDING_NOISE = 1e-3  # grey levels
 
@@ -49,9 +50,9 @@ def local_directional_code(
     require_within("shading_sigma", shading_sigma, 0, 64)
     detail = image.astype(np.float32)
     if shading_sigma:
-        detail -= _blur(detail, shading_sigma)
+        detail -= blurred(detail, shading_sigma)
     if sigma:
-        detail = _blur(detail, sigma)
+        detail = blurred(detail, sigma)
     along, down = (
         cv2.Sobel(detail, -1, dx, dy, ksize=1, borderType=cv2.BORDER_REPLICATE)
         for dx, dy in ((1, 0), (0, 1))
@@ -59,7 +60,3 @@ def local_directional_code(
     steps = np.rint(np.arctan2(down, along) * (DIRECTIONS / math.tau)).astype(np.int8)
     sloped = mask & (np.abs(along) + np.abs(down) > _ROUNDING_NOISE)
     return {"codes": steps.view(np.uint8) % DIRECTIONS, "weights": sloped * np.uint8(FULL_WEIGHT)}
-
-
-def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(image, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)

@@ -30,3 +30,7 @@ def enhanced_surface(finger: Finger, surface: str) -> np.ndarray:
     if key not in finger.derived:
         finger.derived[key] = enhance(unroll(finger.roi1, finger.shaft, surface))
     return finger.derived[key]
+
+
+def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fvtoolkit.handcrafted.inputs import require_within
 from fvtoolkit.method import Method
+from fvtoolkit.preprocessing.enhancement import blurred
 from fvtoolkit.preprocessing.roi import unroll
 from fvtoolkit.records import Finger
 
@@ -38,7 +39,3 @@ def flattened(image: np.ndarray, sigma: float) -> np.ndarray:
     # The rim shades every finger alike along its rows, and does not move when the finger rolls.
     detail -= detail.mean(axis=1, keepdims=True)
     return detail / np.sqrt(blurred(detail * detail, sigma) + 1e-6)
-
-
-def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(image, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import scipy.fft
 
-from fvtoolkit.subspace.pixels import blurred
+from fvtoolkit.preprocessing.enhancement import blurred
 
 DIRECTIONS = 12
 _SIGMA_PER_WAVELENGTH = 0.5146  # the Gabor filter that is usual for palmprints
