@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fvtoolkit.errors import StorageError
@@ -24,7 +24,11 @@ class Store:
         self.path = path
 
     def keys(self) -> dict[str, str]:
-        return {os.fsdecode(name): key for name, key in self._read("SELECT name, key FROM items")}
+        if not self.path.exists():
+            return {}
+        with self._open() as database:
+            rows = database.execute("SELECT name, key FROM items")
+            return {os.fsdecode(name): key for name, key in rows}
 
     def values(self, names: Iterable[str]) -> list[bytes]:
         with self._open() as database:
@@ -34,14 +38,10 @@ class Store:
     def put(self, items: Iterable[tuple[str, str, bytes]]) -> None:
         """Store (name, key, value) triples, all or none."""
         rows = [(os.fsencode(name), key, value) for name, key, value in items]
-        with self._open() as database:
-            database.executemany("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", rows)
+        self._write("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", rows)
 
     def discard(self, names: Iterable[str]) -> None:
-        rows = [[os.fsencode(name)] for name in names]
-        if rows:
-            with self._open() as database:
-                database.executemany("DELETE FROM items WHERE name = ?", rows)
+        self._write("DELETE FROM items WHERE name = ?", [[os.fsencode(name)] for name in names])
 
     def keep_current(self, wanted: Mapping[str, str]) -> list[str]:
         """Drop all but the wanted names with their wanted keys. Returns the names still to make."""
@@ -49,11 +49,10 @@ class Store:
         self.discard(name for name, key in stored.items() if wanted.get(name) != key)
         return [name for name, key in wanted.items() if stored.get(name) != key]
 
-    def _read(self, query: str) -> list[tuple[bytes, str]]:
-        if not self.path.exists():
-            return []
-        with self._open() as database:
-            return database.execute(query).fetchall()
+    def _write(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        if rows:
+            with self._open() as database:
+                database.executemany(statement, rows)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:

@@ -15,6 +15,7 @@ from fvtoolkit.handcrafted.filters import apply_bank, gaussian_derivatives
 from fvtoolkit.handcrafted.inputs import require_within
 from fvtoolkit.method import Arrays, Method
 from fvtoolkit.preprocessing.edges import shrink
+from fvtoolkit.preprocessing.enhancement import log_intensity
 from fvtoolkit.preprocessing.quality import median_size, unclipped
 from fvtoolkit.preprocessing.roi import unroll
 from fvtoolkit.records import Finger
@@ -53,7 +54,7 @@ class CurvatureCode(Method):
 def curvature_code(surface: np.ndarray, sigma: float = 2.2) -> Arrays:
     """The code of an unrolled finger of 96 x 192 float32 grey levels. See `match_codes`."""
     require_within("sigma", sigma, 0.5, 16)
-    log = cv2.log(surface + 8)
+    log = log_intensity(surface)
     hessian = apply_bank(log - log.mean(), gaussian_derivatives(sigma, first_order=False))
     cells = shrink(hessian.reshape(-1, hessian.shape[2]), 2)[0].reshape(3, *CODE_SHAPE)
     valid = unclipped(shrink(surface, 2)[0]) & ~_specks(*cells)

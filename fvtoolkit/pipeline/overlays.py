@@ -34,7 +34,7 @@ def overlay(probe: Finger, reference: Finger) -> np.ndarray:
 
 
 def draw_example(workspace: Workspace, views: Sequence[str], example: Example) -> bytes | None:
-    """A pair's overlay as PNG, each side in the first of the views where it has a good capture."""
+    """A pair's overlay as PNG, from a good capture of each side: in one of `views` if it can."""
     outcomes, fingers = workspace.outcomes(), []
     for sample in example.probe, example.reference:
         own = [c for c in workspace.captures if c.capture == sample.capture and c.sample == sample]

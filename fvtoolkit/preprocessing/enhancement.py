@@ -15,6 +15,11 @@ def enhance(roi: np.ndarray) -> np.ndarray:
     return cv2.createCLAHE(_CLIP_LIMIT, _TILES).apply(cv2.medianBlur(roi, 3))
 
 
+def log_intensity(image: np.ndarray) -> np.ndarray:
+    """Turns exposure into an offset. The pedestal keeps noise in the dark from being magnified."""
+    return cv2.log(image + 8)
+
+
 def level_rows(surface: np.ndarray) -> np.ndarray:
     """An 8-bit unrolled finger with every row's mean moved to mid-grey.
 

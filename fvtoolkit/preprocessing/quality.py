@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from fvtoolkit.preprocessing.edges import shrink
+from fvtoolkit.preprocessing.enhancement import log_intensity
 from fvtoolkit.preprocessing.refine import Outline
 from fvtoolkit.records import Quality
 
@@ -27,7 +28,7 @@ class Texture(NamedTuple):
 
 
 def measure_texture(roi3: np.ndarray) -> Texture:
-    cells = cv2.GaussianBlur(cv2.log(shrink(roi3.astype(np.float32), 2)[0] + 8), (7, 7), 1)
+    cells = cv2.GaussianBlur(log_intensity(shrink(roi3.astype(np.float32), 2)[0]), (7, 7), 1)
     across, along = (cv2.Sobel(cells, -1, dx, 2 - dx, ksize=1)[4:-4] for dx in (0, 2))
     across -= across.mean(axis=1, keepdims=True)  # the shading of the rim
     tamed = np.tanh(across / (cv2.norm(across, cv2.NORM_L1) / across.size + 1e-9)).ravel()

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from fvtoolkit.handcrafted.inputs import require_within
 from fvtoolkit.method import Method
-from fvtoolkit.preprocessing.enhancement import blurred
+from fvtoolkit.preprocessing.enhancement import blurred, log_intensity
 from fvtoolkit.preprocessing.roi import unroll
 from fvtoolkit.records import Finger
 
@@ -34,7 +33,7 @@ class SubspaceMethod(Method):
 
 def flattened(image: np.ndarray, sigma: float) -> np.ndarray:
     """Detail finer than `sigma` pixels, at an even contrast, whatever the lighting."""
-    log = cv2.log(image + 8)
+    log = log_intensity(image)
     detail = log - blurred(log, sigma)
     # The rim shades every finger alike along its rows, and does not move when the finger rolls.
     detail -= detail.mean(axis=1, keepdims=True)
