@@ -4,16 +4,16 @@ The bits are the signs of the second derivatives of log intensity, less their lo
 ignore exposure and contrast, and describe faint tissue structure as fully as the darkest veins.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from fvtoolkit.handcrafted.code_matcher import CODE_SHAPE, anchor_planes, match_codes
+from fvtoolkit.handcrafted.code_matcher import CODE_SHAPE, anchor_planes
 from fvtoolkit.handcrafted.filters import apply_bank, gaussian_derivatives
 from fvtoolkit.handcrafted.inputs import require_within
-from fvtoolkit.method import Arrays, Method
+from fvtoolkit.handcrafted.sign_codes import SignCodeMethod
+from fvtoolkit.method import Arrays
 from fvtoolkit.preprocessing.edges import shrink
 from fvtoolkit.preprocessing.enhancement import log_intensity
 from fvtoolkit.preprocessing.quality import median_size, unclipped
@@ -27,7 +27,7 @@ _SPECK_REACH = np.ones((5, 5), np.uint8)
 
 
 @dataclass(frozen=True)
-class CurvatureCode(Method):
+class CurvatureCode(SignCodeMethod):
     name = "curvcode"
     family = "handcrafted"
     summary = "Signs of curvature on the unrolled finger, matched in three parts (the default)"
@@ -40,11 +40,6 @@ class CurvatureCode(Method):
         shape = 2 * CODE_SHAPE[0], 2 * CODE_SHAPE[1]
         surface = unroll(finger.roi1, finger.shaft, self.surface, shape, np.float32)
         return curvature_code(surface, self.sigma)
-
-    def similarity(
-        self, probes: Sequence[Arrays], references: Sequence[Arrays], wanted: np.ndarray
-    ) -> np.ndarray:
-        return match_codes(probes, references, wanted)[0]
 
     def half_turn(self, arrays: Arrays) -> Arrays:
         # Second derivatives keep their sign under a half turn, and a probe needs no anchors.

@@ -1,0 +1,19 @@
+"""What the methods that keep signs on the unrolled finger have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fvtoolkit.handcrafted.code_matcher import match_codes
+from fvtoolkit.method import Arrays, Method
+
+
+@dataclass(frozen=True)
+class SignCodeMethod(Method):
+    """Describes a finger by `signs`, `valid` and `anchors`, which `match_codes` compares."""
+
+    def similarity(
+        self, probes: Sequence[Arrays], references: Sequence[Arrays], wanted: np.ndarray
+    ) -> np.ndarray:
+        return match_codes(probes, references, wanted)[0]
