@@ -10,26 +10,40 @@ from fvtoolkit.images import ImageSource
 from fvtoolkit.method import Method
 from fvtoolkit.preprocessing.finger import preprocess
 from fvtoolkit.records import Finger
-from fvtoolkit.registry import DEFAULT_METHOD, create_method
+from fvtoolkit.registry import DEFAULT_METHOD, create_method, method_class
 from fvtoolkit.template import Template
+
+Source = Finger | ImageSource
+Views = list[Source] | tuple[Source, ...]
 
 
 def extract(
-    source: Finger | ImageSource, method: str | Method = DEFAULT_METHOD, **settings: Any
+    source: Source | Views, method: str | Method = DEFAULT_METHOD, **settings: Any
 ) -> Template:
-    """The template of a finger, an image file or an array. Keywords change its settings."""
+    """The template of a finger, an image file or an array. Keywords change its settings.
+
+    A multi-view network takes a list of them, one for each of its views.
+    """
     if isinstance(method, str):
         method = create_method(method, **settings)
     elif settings:
         raise InputError("A trained method keeps the settings that it was trained with.")
-    return method.extract(_finger(source))
+    return method.extract(*_fingers(source))
 
 
 def train(
-    method: str, sources: Sequence[Finger | ImageSource], labels: Sequence[Any], **settings: Any
+    method: str, sources: Sequence[Source | Views], labels: Sequence[Any], **settings: Any
 ) -> Method:
     """A method fitted to captures. Give it to `extract`; `.model.save(path)` keeps it."""
-    return create_method(method, **settings).train([_finger(each) for each in sources], labels)
+    samples = [_fingers(each) for each in sources]
+    if samples and method_class(method).multi_view:
+        settings.setdefault("views", range(1, len(samples[0]) + 1))
+    recogniser = create_method(method, **settings)
+    views = len(recogniser.joint_views) or 1
+    if any(len(sample) != views for sample in samples):
+        raise InputError(f"Every sample for {method} must have {views} of its views.")
+    fingers = [finger for sample in samples for finger in sample]
+    return recogniser.train(fingers, labels, [finger.digest for finger in fingers])
 
 
 def compare(probe: Template, reference: Template) -> float:
@@ -48,5 +62,6 @@ def score_matrix(probes: Sequence[Template], gallery: Sequence[Template]) -> np.
     return create_method(templates[0].method, **templates[0].settings).score(probes, gallery)
 
 
-def _finger(source: Finger | ImageSource) -> Finger:
-    return source if isinstance(source, Finger) else preprocess(source)
+def _fingers(source: Source | Views) -> list[Finger]:
+    views = source if isinstance(source, list | tuple) else [source]
+    return [view if isinstance(view, Finger) else preprocess(view) for view in views]

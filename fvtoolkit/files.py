@@ -1,12 +1,22 @@
-"""Writing files that only their owner can read, whole or not at all."""
+"""Reading settings, and writing files that only their owner can read, whole or not at all."""
 
 import contextlib
 import os
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from fvtoolkit.errors import StorageError
+from fvtoolkit.errors import InputError, StorageError
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
 
 
 def make_private_folder(folder: Path) -> None:

@@ -27,7 +27,11 @@ class Method(ABC):
     summary: ClassVar[str]
     # The usual mean and deviation of non-mated scores, which put methods on one scale for fusion.
     non_mated: ClassVar[tuple[float, float]]
-    trained: ClassVar[bool] = False
+    trained: ClassVar[bool] = False  # whether it is of no use without `train`
+    multi_view: ClassVar[bool] = False  # see `joint_views`
+    own_threads: ClassVar[bool] = False  # whether extraction fills the cores by itself
+    # Named sets of changes to the default settings, for `train --config`.
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     # Raise this when templates change meaning, so that stored ones are not mistaken for new ones.
     revision: ClassVar[int] = 1
 
@@ -36,6 +40,10 @@ class Method(ABC):
     @abstractmethod
     def describe(self, finger: Finger) -> Arrays:
         """The arrays of the finger's template."""
+
+    def describe_many(self, fingers: Sequence[Finger]) -> list[Arrays]:
+        """Override this where batches are faster, or where several views make one template."""
+        return [self.describe(finger) for finger in fingers]
 
     @abstractmethod
     def similarity(
@@ -64,27 +72,56 @@ class Method(ABC):
             )
         return self.model.arrays
 
+    @property
+    def joint_views(self) -> tuple[str, ...]:
+        """The setting `views` of a `multi_view` method: those that make one template together.
+
+        Wherever such a method takes fingers, each run of one per view is a sample.
+        """
+        return tuple(self.settings["views"]) if self.multi_view else ()
+
+    @property
+    def score_scale(self) -> tuple[float, float]:
+        """`non_mated`, as measured in training if the model holds an array of that name."""
+        mean, deviation = (self.model.arrays if self.model else {}).get("non_mated", self.non_mated)
+        return float(mean), float(deviation)
+
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
         """The fields as JSON holds them, so that stored and fresh templates agree."""
-        names = [field.name for field in dataclasses.fields(self) if field.name != "model"]
+        names = [field.name for field in dataclasses.fields(self) if not field.kw_only]
         return json.loads(json.dumps({name: getattr(self, name) for name in names}))
 
     def train(
         self, fingers: Sequence[Finger], labels: Sequence[Any], digests: Sequence[str] = ()
     ) -> Self:
         """This method with a model of the fingers. Equal labels mark captures of one finger."""
-        classes = _numbered(labels, len(fingers))
-        if self.trained and len(set(classes)) < 2:
+        classes = _numbered(labels, len(self._sample_starts(fingers)))
+        if len(set(classes)) < 2:
             raise InputError("Training needs at least two different fingers.")
         model = Model(self.name, self.revision, self.settings, self.fit(fingers, classes), digests)
         return dataclasses.replace(self, model=model)
 
-    def extract(self, finger: Finger) -> Template:
-        arrays, digest = self.describe(finger), self.model.digest if self.model else ""
-        return Template(
-            self.name, self.revision, self.settings, arrays, finger.shaft.turned, digest
-        )
+    def extract(self, *fingers: Finger) -> Template:
+        """The template of one finger, or of one finger for each of `joint_views`."""
+        if len(self._sample_starts(fingers)) != 1:
+            raise InputError(f"{len(fingers)} captures do not make one template of {self.name}.")
+        return self.extract_many(fingers)[0]
+
+    def extract_many(self, fingers: Sequence[Finger]) -> list[Template]:
+        made = self.name, self.revision, self.settings
+        digest = self.model.digest if self.model else ""
+        starts = self._sample_starts(fingers)
+        return [
+            Template(*made, arrays, fingers[start].shaft.turned, digest)
+            for start, arrays in zip(starts, self.describe_many(fingers), strict=True)
+        ]
+
+    def _sample_starts(self, fingers: Sequence[Finger]) -> range:
+        views = self.joint_views or ("",)
+        if len(fingers) % len(views):
+            raise InputError(f"{self.name} takes one capture for each view: {', '.join(views)}.")
+        return range(0, len(fingers), len(views))
 
     def score(
         self,

@@ -77,6 +77,7 @@ class Finger:
     roi3: np.ndarray = field(repr=False)  # the shaft stretched to 100 rows by 200 columns
     shaft: Shaft = field(repr=False)
     quality: Quality
+    digest: str = field(default="", repr=False)  # of the raw image's pixels
     # What methods have computed from this finger, so that they can share it.
     derived: dict[Any, Any] = field(default_factory=dict, repr=False)
 

@@ -6,9 +6,11 @@ import importlib.metadata
 import numbers
 import os
 import pkgutil
+from pathlib import Path
 from typing import Any
 
 from fvtoolkit.errors import InputError, StorageError, unknown
+from fvtoolkit.files import read_toml
 from fvtoolkit.method import Method
 from fvtoolkit.model import Model
 
@@ -31,6 +33,7 @@ _BUILT_IN = {
     "wsrc": "fvtoolkit.subspace.wsrc:Wsrc",
     "ddbpd": "fvtoolkit.subspace.ddbpd:Ddbpd",
     "lcmfc": "fvtoolkit.subspace.lcmfc:Lcmfc",
+    "resnet18": "fvtoolkit.deep.single_view:ResNet18",
 }
 
 
@@ -48,7 +51,7 @@ def method_class(name: str) -> type[Method]:
 
 def setting_defaults(name: str) -> dict[str, Any]:
     fields = dataclasses.fields(method_class(name))
-    return {field.name: field.default for field in fields if field.name != "model"}
+    return {field.name: field.default for field in fields if not field.kw_only}
 
 
 def create_method(name: str, /, **settings: Any) -> Method:
@@ -66,6 +69,17 @@ def create_method(name: str, /, **settings: Any) -> Method:
     return method_class(name)(**settings)
 
 
+def read_config(name: str, config: str) -> dict[str, Any]:
+    """The settings of a method's preset, or of a TOML file, which may name a `preset` to change."""
+    settings: dict[str, Any] = {"preset": config}
+    if config.lower().endswith(".toml"):
+        settings = read_toml(Path(config))
+    presets = {"quick": {}, **method_class(name).presets}
+    if (preset := str(settings.pop("preset", "quick"))) not in presets:
+        raise unknown(f"preset of {name}", preset, presets)
+    return {**presets[preset], **settings}
+
+
 def load_model(path: str | os.PathLike[str]) -> Method:
     """The trained method that a model file holds."""
     model = Model.load(path)
@@ -80,6 +94,8 @@ def load_model(path: str | os.PathLike[str]) -> Method:
 def _like(default: Any, value: Any) -> Any:
     if isinstance(default, tuple):
         parts = value.split(",") if isinstance(value, str) else value
+        if not default:
+            return tuple(map(str, parts))
         if isinstance(default[0], numbers.Number) and len(parts) != len(default):
             raise ValueError(value)
         return tuple(_like(default[0], part) for part in parts)

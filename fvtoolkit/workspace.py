@@ -15,7 +15,7 @@ from fvtoolkit.errors import InputError, StorageError
 from fvtoolkit.files import write_bytes
 from fvtoolkit.images import read_image
 from fvtoolkit.method import Method
-from fvtoolkit.records import Capture, Finger, Quality, Shaft
+from fvtoolkit.records import Capture, Finger, Quality, Shaft, views_of
 from fvtoolkit.registry import create_method, load_model
 from fvtoolkit.store import Store, key_of
 from fvtoolkit.template import Template
@@ -56,7 +56,7 @@ class Outcome:
             raise InputError(f"The capture has no finger ({self.status}: {self.detail}).")
         if not roi1.exists():
             raise StorageError(f"{roi1} is missing. Run 'fvtool preprocess' again.")
-        return preprocessing.restore_finger(read_image(roi1), self.shaft, self.quality)
+        return preprocessing.restore_finger(read_image(roi1), self.shaft, self.quality, self.digest)
 
 
 def name_pictures(paths: Iterable[str]) -> dict[str, str]:
@@ -141,16 +141,37 @@ class Workspace:
         """The copy of the model that a trained method's templates were made with."""
         return self.folder / "templates" / f"{method}.model"
 
+    def sources(self, method: Method) -> dict[str, Sequence[str]]:
+        """The good captures that make each of a method's templates, by the path of the first.
+
+        A sample that lacks one of a multi-view method's views has no template.
+        """
+        outcomes = self.outcomes()
+        good = [capture for capture in self.captures if outcomes[capture.path].shaft]
+        if not method.joint_views:
+            return {capture.path: [capture.path] for capture in good}
+        for view in set(method.joint_views) - set(known := views_of(self.captures)):
+            raise InputError(
+                f"{method.name} needs the view {view!r}, but {self.folder} has "
+                f"{', '.join(known) or 'no view labels'}."
+            )
+        paths = {(capture.sample, capture.view): capture.path for capture in good}
+        samples = dict.fromkeys(capture.sample for capture in good)
+        groups = ([paths.get((each, view), "") for view in method.joint_views] for each in samples)
+        return {group[0]: group for group in groups if all(group)}
+
     def template_keys(self, method: Method) -> dict[str, str]:
-        """For each good capture, the key that its template has when it is current."""
+        """For each of `sources`, the key that its template has when it is current."""
         made = key_of(
             method.name, method.revision, method.settings, method.model and method.model.digest
         )
-        return {
-            path: f"{made}{self.keys[path]}{outcome.shaft.turned:d}"
+        keys = {
+            path: f"{self.keys[path]}{outcome.shaft.turned:d}"
             for path, outcome in self.outcomes().items()
             if outcome.shaft
         }
+        sources = self.sources(method).items()
+        return {path: made + "".join(map(keys.__getitem__, views)) for path, views in sources}
 
     def method_names(self) -> list[str]:
         """The methods that have templates here, current or not."""
@@ -177,6 +198,6 @@ class Workspace:
 
     def templates(self, name: str) -> dict[str, Template]:
         """A method's templates by path. Failed captures have none."""
-        store = self.template_store(self.current_method(name).name)
-        paths = [path for path, outcome in self.outcomes().items() if outcome.shaft]
+        method = self.current_method(name)
+        store, paths = self.template_store(method.name), self.sources(method)
         return dict(zip(paths, map(Template.from_bytes, store.values(paths)), strict=True))

@@ -1,12 +1,19 @@
 """The command that fits a model."""
 
+import os
+import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fvtoolkit.cli import common
 from fvtoolkit.cli.common import PATH
+from fvtoolkit.errors import InputError
+
+if TYPE_CHECKING:
+    from fvtoolkit.deep.method import Epoch
 
 
 @click.command()
@@ -15,20 +22,64 @@ from fvtoolkit.cli.common import PATH
 @click.option("--output", "-o", type=PATH, required=True, help="The model file to write.")
 @common.protocol_options
 @click.option("--fold", type=int, default=1, show_default=True, help="Of open-set or half-split.")
+@click.option("--view", "views", multiple=True, help="Train on this view only. Repeatable.")
+@click.option(
+    "--config",
+    default="quick",
+    show_default=True,
+    metavar="PRESET|FILE.toml",
+    help="Settings: quick (minutes on a CPU), paper, or a file.",
+)
+@click.option("--epochs", type=click.IntRange(min=1), help="Of a network.")
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Any setting.")
+@click.option("--resume", is_flag=True, help="Go on with a training that was stopped.")
+@click.option("--device", help="Such as cpu or cuda:1.  [default: cuda if there is one]")
 def train(
-    folder: Path | None, name: str, output: Path, changes: tuple[str, ...], **split: Any
+    folder: Path | None,
+    name: str,
+    output: Path,
+    config: str,
+    epochs: int | None,
+    changes: tuple[str, ...],
+    resume: bool,
+    device: str | None,
+    **split: Any,
 ) -> None:
     """Fit a model to the training side of a protocol in WS.
 
     Under all and fvc that is the whole workspace, so test the model on another one.
     """
+    from fvtoolkit.deep.method import NetworkMethod, Run
+    from fvtoolkit.evaluation.plots import as_svg, learning_curves
+    from fvtoolkit.files import write_bytes
     from fvtoolkit.pipeline import training
-    from fvtoolkit.registry import create_method
+    from fvtoolkit.registry import create_method, read_config, setting_defaults
 
-    settings = dict(change.removeprefix(f"{name}.").partition("=")[::2] for change in changes)
+    settings = {"seed": split["seed"]} if "seed" in setting_defaults(name) else {}
+    settings |= read_config(name, config) | ({"epochs": epochs} if epochs else {})
+    settings |= dict(change.removeprefix(f"{name}.").partition("=")[::2] for change in changes)
     method = create_method(name, **settings)
+    checkpoint, curves = (Path(f"{output}.{suffix}") for suffix in ("checkpoint", "svg"))
+    if output.is_dir():
+        raise InputError(f"--output names the model's file, but {output} is a folder.")
+    if checkpoint.exists() and not resume:
+        raise InputError(f"{checkpoint} holds an unfinished training. Add --resume, or delete it.")
+    if isinstance(method, NetworkMethod):
+        method = replace(method, run=Run(device, checkpoint, resume, _print_epoch))
+
     model = training.train(common.open_workspace(folder), method, **split).model
     assert model is not None
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, the first process writes
+        return
     model.save(output)
+    checkpoint.unlink(missing_ok=True)
     click.echo(f"Trained {method.name} on {len(model.trained_on):,} images: {output}")
+    if "history" in model.arrays:
+        write_bytes(curves, as_svg(learning_curves(*model.arrays["history"].T[:3])))
+        common.say(f"Learning curves: {curves}")
+
+
+def _print_epoch(epoch: "Epoch") -> None:
+    if sys.stderr.isatty():
+        validated = f", validation error {epoch.error:.2%}" if epoch.error >= 0 else ""
+        common.say(f"Epoch {epoch.number}: loss {epoch.loss:.3f}{validated}, {epoch.seconds:.0f} s")

@@ -1,7 +1,10 @@
-"""The report's figures."""
+"""The report's figures, and learning curves."""
 
+import io
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,6 +14,27 @@ from fvtoolkit.evaluation.results import CURVE_FMRS, RANKS, REJECTED, Result
 
 _RATES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5])
 _MOST_CURVES = 10
+# Text stays text, which can be edited and is drawn much faster, and equal results give equal files.
+_SVG: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "fvtoolkit"}
+
+
+def as_svg(figure: Figure) -> bytes:
+    svg = io.StringIO()
+    with matplotlib.rc_context(_SVG):
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return svg.getvalue().encode(errors="backslashreplace")
+
+
+def learning_curves(epochs: np.ndarray, losses: np.ndarray, errors: np.ndarray) -> Figure:
+    figure, axes = _new_figure("Epoch", "Training loss")
+    axes.plot(epochs, losses, ".-", color="C0")
+    axes.yaxis.label.set_color("C0")
+    if np.isfinite(errors).any():
+        other = axes.twinx()
+        other.plot(epochs, 100 * errors, ".-", color="C1")
+        other.set_ylabel("Validation error (%)", color="C1")
+        other.set_ylim(bottom=0)
+    return figure
 
 
 def draw_figures(results: Sequence[Result]) -> Iterator[tuple[str, Figure]]:

@@ -2,27 +2,22 @@
 
 import base64
 import importlib.metadata
-import io
 import json
 import platform
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import cv2
 import jinja2
-import matplotlib
 
 import fvtoolkit
-from fvtoolkit.evaluation.plots import draw_figures
+from fvtoolkit.evaluation.plots import as_svg, draw_figures
 from fvtoolkit.evaluation.result_table import as_latex, as_markdown, tabulate
 from fvtoolkit.evaluation.results import Evaluation, Example
 from fvtoolkit.files import write_bytes
 from fvtoolkit.tables import write_table
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-image")
-# Text stays text, which can be edited and is drawn much faster, and equal results give equal files.
-_SVG: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "fvtoolkit"}
 
 
 def write_report(
@@ -41,10 +36,7 @@ def write_report(
 
     figures = {}
     for name, figure in draw_figures(evaluation.results):
-        svg = io.StringIO()
-        with matplotlib.rc_context(_SVG):
-            figure.savefig(svg, format="svg", metadata={"Date": None})
-        figures[name] = svg.getvalue().encode(errors="backslashreplace")
+        figures[name] = as_svg(figure)
         write_bytes(folder / "figures" / f"{name}.svg", figures[name])
     for name in {"cmc", "error-versus-reject"} - set(figures):  # left by an earlier run
         (folder / "figures" / f"{name}.svg").unlink(missing_ok=True)

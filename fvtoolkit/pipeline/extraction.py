@@ -1,7 +1,8 @@
 """`fvtool templates`: every good capture of a workspace gets a template from each method."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from fvtoolkit.pipeline.parallel import Runner, batches
 from fvtoolkit.template import Template
 from fvtoolkit.workspace import Outcome, Workspace
 
+Sources = Mapping[str, Sequence[str]]
+
 
 def extract_templates(
     workspace: Workspace, methods: Sequence[Method], *, runner: Runner = Runner()
@@ -21,17 +24,19 @@ def extract_templates(
     """Bring the methods' templates up to date. Returns how many each has, and how many are new."""
     if len({method.name for method in methods}) < len(methods):
         raise InputError("A workspace holds one set of templates per method. Name each once.")
-    outcomes = workspace.outcomes()
-    good = [path for path, outcome in outcomes.items() if outcome.shaft]
-    if not good:
-        raise InputError(f"No capture in {workspace.folder} holds a finger. See its samples.csv.")
+    sources = {method: workspace.sources(method) for method in methods}
     keys = {method: workspace.template_keys(method) for method in methods}
     stores = {method: workspace.template_store(method.name) for method in methods}
 
     # A setting that cannot work must fail before it has cost the templates made with a good one.
     for method in methods:
+        if not sources[method]:
+            raise InputError(
+                f"No capture in {workspace.folder} holds a finger"
+                f"{' in every view' if method.joint_views else ''}. See its samples.csv."
+            )
         if stores[method].keys() != keys[method]:
-            trial = method.extract(workspace.finger(good[0]))
+            trial = method.extract(*map(workspace.finger, next(iter(sources[method].values()))))
             method.score([trial], [trial])
     stale = {method: set(stores[method].keep_current(keys[method])) for method in methods}
 
@@ -41,30 +46,38 @@ def extract_templates(
         if stale[method]:  # exported pictures would no longer show these templates
             shutil.rmtree(workspace.folder / "templates" / method.name, ignore_errors=True)
 
-    todo = {path: [method for method in methods if path in stale[method]] for path in good}
-    groups = batches([path for path in good if todo[path]])
-    tasks = (
-        [[(outcomes[p], workspace.picture("roi1", p).absolute(), todo[p]) for p in group]]
-        for group in groups
-    )
-    results = runner.run("Extracting", _extract_batch, tasks, len(groups))
-    for group, made in zip(groups, results, strict=True):
-        for method in methods:
-            stores[method].put(
-                (path, keys[method][path], templates[method.name])
-                for path, templates in zip(group, made, strict=True)
-                if method.name in templates
-            )
-    return {method.name: (len(good), len(stale[method])) for method in methods}
+    for own_threads in (False, True):
+        todo = {
+            method: {path: sources[method][path] for path in stale[method]}
+            for method in methods
+            if method.own_threads == own_threads
+        }
+        groups = batches([p for p in workspace.keys if any(p in paths for paths in todo.values())])
+        tasks = (_task(workspace, group, todo) for group in groups)
+        chosen = replace(runner, jobs=1) if own_threads else runner
+        for made in chosen.run("Extracting", _extract_batch, tasks, len(groups)):
+            for method, templates in zip(todo, made, strict=True):
+                stores[method].put((p, keys[method][p], each) for p, each in templates.items())
+    return {method.name: (len(keys[method]), len(stale[method])) for method in methods}
+
+
+def _task(
+    workspace: Workspace, group: Sequence[str], todo: Mapping[Method, Sources]
+) -> tuple[dict[str, tuple[Outcome, Path]], Mapping[Method, Sources]]:
+    work = {method: {p: paths[p] for p in group if p in paths} for method, paths in todo.items()}
+    needed = {path for sources in work.values() for views in sources.values() for path in views}
+    outcomes = workspace.outcomes()
+    return {p: (outcomes[p], workspace.picture("roi1", p).absolute()) for p in needed}, work
 
 
 def _extract_batch(
-    captures: Sequence[tuple[Outcome, Path, Sequence[Method]]],
+    captures: Mapping[str, tuple[Outcome, Path]], work: Mapping[Method, Sources]
 ) -> list[dict[str, bytes]]:
+    fingers = {path: outcome.finger(roi1) for path, (outcome, roi1) in captures.items()}
     made = []
-    for outcome, roi1, methods in captures:
-        finger = outcome.finger(roi1)
-        made.append({method.name: method.extract(finger).to_bytes() for method in methods})
+    for method, sources in work.items():
+        templates = method.extract_many([fingers[p] for views in sources.values() for p in views])
+        made.append({p: each.to_bytes() for p, each in zip(sources, templates, strict=True)})
     return made
 
 

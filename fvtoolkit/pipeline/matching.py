@@ -55,8 +55,15 @@ def match(
     every_fold = make_folds(samples, protocol, fold=fold, by_subject=by_subject, seed=seed)
     protocol = every_fold[0].protocol
     views, enrol_views = _choose_views(scorer.views, views, enrol_views, protocol, view_subsets)
+    for method in recognisers:
+        if method.joint_views and (enrol_views or not set(method.joint_views) <= set(views)):
+            raise InputError(
+                f"{method.name} compares the views {', '.join(method.joint_views)} together, so "
+                "it cannot match other views. Leave it out by naming each --method."
+            )
     folds = _untrained_folds(scorer, every_fold, recognisers, views)
-    if scores_file and (len(recognisers) * len(folds) > 1 or (len(views) > 1 and not rule)):
+    one_row = len(views) == 1 or rule or recognisers[0].joint_views
+    if scores_file and (len(recognisers) * len(folds) > 1 or not one_row):
         raise InputError(
             "A score file holds one row of the table: name one --method and, where there are "
             "several, one --fold, and one --view or a --fusion."

@@ -1,6 +1,5 @@
 """`fvtool preprocess`: a folder of labelled images becomes a workspace."""
 
-import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,7 @@ from fvtoolkit.data.labels import WORKSPACE_MARKER
 from fvtoolkit.data.manifest import COLUMNS
 from fvtoolkit.errors import CaptureError, InputError
 from fvtoolkit.files import write_bytes
-from fvtoolkit.images import encode_png, read_image
+from fvtoolkit.images import encode_png
 from fvtoolkit.pipeline.parallel import Runner, batches
 from fvtoolkit.preprocessing.orientation import nearest_tip, tip_angle
 from fvtoolkit.records import Capture, Quality, Shaft
@@ -125,8 +124,7 @@ def _process_batch(
     outcomes = []
     for path, name, tip in images:
         try:
-            image = read_image(path)
-            finger = preprocessing.preprocess(image, cropped=cropped, tip=tip)
+            finger = preprocessing.preprocess(path, cropped=cropped, tip=tip)
         except CaptureError as error:
             outcomes.append(Outcome(error.failure, error.detail))
             continue
@@ -134,8 +132,7 @@ def _process_batch(
         for kind, picture in zip(PICTURES, pictures, strict=True):
             # Deflating grey images would take as long as all the rest, to save two thirds.
             write_bytes(folder.joinpath(kind, name), encode_png(picture, compress=kind == "masks"))
-        digest = hashlib.sha256(image.data).hexdigest()[:16]
-        outcomes.append(Outcome(OK, "", finger.shaft, finger.quality, digest))
+        outcomes.append(Outcome(OK, "", finger.shaft, finger.quality, finger.digest))
     return [outcome.to_bytes() for outcome in outcomes]
 
 

@@ -37,6 +37,11 @@ class RowMaker:
         sizes = range(2 if subsets else max(len(views), 2), len(views) + 1) if self.fusion else ()
         complete = []
         for method in methods:
+            if method.joint_views:  # its templates stand under the first of them
+                first = self._single(method, method.joint_views[0])
+                complete.append(first._replace(views=method.joint_views))
+                yield complete[-1]
+                continue
             singles = [self._single(method, view) for view in views]
             yield from singles
             row = singles[0]
@@ -56,7 +61,7 @@ class RowMaker:
 
     def _on_one_scale(self, row: Row) -> Row:
         """Without development pairs, a method's own figures for non-mated scores serve."""
-        mean, deviation = row.methods[0].non_mated
+        mean, deviation = row.methods[0].score_scale
         return row if self.development else row._replace(scores=(row.scores - mean) / deviation)
 
     def _fuse(self, parts: Sequence[Row], methods: Sequence[Method], views: Sequence[str]) -> Row:

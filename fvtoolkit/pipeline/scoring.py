@@ -49,8 +49,11 @@ class Scorer:
     def _scores(
         self, method: Method, pairing: Pairing, view: str, enrolled: str, slot: str
     ) -> np.ndarray:
-        sides = self.paths(pairing.samples, view), self.paths(pairing.samples, enrolled)
         keys = self.workspace.template_keys(method)
+        sides = [
+            [path if path in keys else "" for path in self.paths(pairing.samples, each)]
+            for each in (view, enrolled)
+        ]
         key = key_of([[keys.get(path) for path in side] for side in sides], pairing.key)
         spans = {str(index): block.span for index, block in enumerate(pairing.blocks())}
         name = key_of(method.name, view, enrolled, slot)

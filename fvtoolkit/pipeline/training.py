@@ -1,12 +1,14 @@
 """`fvtool train`: fit a method to the training side of a protocol."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from fvtoolkit.errors import unknown
 from fvtoolkit.evaluation.protocols import make_folds, middle_view
 from fvtoolkit.method import Method
 from fvtoolkit.records import samples_of, views_of
-from fvtoolkit.workspace import Outcome, Workspace
+from fvtoolkit.workspace import Workspace
 
 
 def train(
@@ -17,35 +19,45 @@ def train(
     fold: int = 1,
     by_subject: bool = False,
     seed: int = 0,
+    views: Sequence[str] = (),
 ) -> Method:
-    """The method with a model. One model serves all views; a class is a finger in one view."""
+    """The method with a model.
+
+    One model of a single-view method serves all `views`, and a class is a finger in one view.
+    """
     samples = samples_of(workspace.captures)
     (chosen,) = make_folds(samples, protocol, fold=fold, by_subject=by_subject, seed=seed)
-    views = views_of(workspace.captures)
-    if chosen.protocol == "cross-view":
-        views = [middle_view(views)]
-    outcomes, training = workspace.outcomes(), set(chosen.training)
-    captures = [
+    known = views_of(workspace.captures)
+    for view in set(views) - set(known):
+        raise unknown("view", view, known)
+    views = views or ([middle_view(known)] if chosen.protocol == "cross-view" else known)
+    if method.multi_view and not method.joint_views:
+        method = replace(method, views=tuple(views))  # type: ignore[call-arg]
+
+    sources, training = workspace.sources(method), set(chosen.training)
+    firsts = [
         capture
         for capture in workspace.captures
-        if capture.sample in training and capture.view in views and outcomes[capture.path].shaft
+        if capture.path in sources
+        and capture.sample in training
+        and (capture.view in views or method.multi_view)
     ]
-    fingers = _Fingers(workspace, [(c.path, outcomes[c.path]) for c in captures])
-    labels = [(capture.identity, capture.view) for capture in captures]
-    return method.train(fingers, labels, [outcomes[capture.path].digest for capture in captures])
+    paths = [path for capture in firsts for path in sources[capture.path]]
+    labels = [(capture.identity, capture.view) for capture in firsts]
+    digests = [workspace.outcomes()[path].digest for path in paths]
+    return method.train(_Fingers(workspace, paths), labels, digests)
 
 
 class _Fingers(Sequence[Any]):
     """Fingers that are loaded when they are asked for."""
 
-    def __init__(self, workspace: Workspace, captures: list[tuple[str, Outcome]]) -> None:
-        self.workspace, self.captures = workspace, captures
+    def __init__(self, workspace: Workspace, paths: list[str]) -> None:
+        self.workspace, self.paths = workspace, paths
 
     def __len__(self) -> int:
-        return len(self.captures)
+        return len(self.paths)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return _Fingers(self.workspace, self.captures[index])
-        path, outcome = self.captures[index]
-        return outcome.finger(self.workspace.picture("roi1", path))
+            return _Fingers(self.workspace, self.paths[index])
+        return self.workspace.finger(self.paths[index])

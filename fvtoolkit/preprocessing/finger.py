@@ -1,5 +1,7 @@
 """From a raw capture to a `Finger`, in the four steps of the VPCFormer paper."""
 
+import hashlib
+
 import numpy as np
 
 from fvtoolkit.images import ImageSource, read_image
@@ -40,14 +42,17 @@ def preprocess(source: ImageSource, *, cropped: bool = False, tip: str | None = 
     check_texture(texture)
     if outline:
         check_likeness(outline, texture, image)
-    return _assemble(roi1, roi3, shaft, rate(texture, outline))
+    digest = hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:16]
+    return _assemble(roi1, roi3, shaft, rate(texture, outline), digest)
 
 
-def restore_finger(roi1: np.ndarray, shaft: Shaft, quality: Quality) -> Finger:
+def restore_finger(roi1: np.ndarray, shaft: Shaft, quality: Quality, digest: str) -> Finger:
     """The finger that `preprocess` gave, from the parts that a workspace keeps."""
-    return _assemble(roi1, unroll(roi1, shaft, "flat"), shaft, quality)
+    return _assemble(roi1, unroll(roi1, shaft, "flat"), shaft, quality, digest)
 
 
-def _assemble(roi1: np.ndarray, roi3: np.ndarray, shaft: Shaft, quality: Quality) -> Finger:
+def _assemble(
+    roi1: np.ndarray, roi3: np.ndarray, shaft: Shaft, quality: Quality, digest: str
+) -> Finger:
     mask = shaft_mask(shaft, roi1.shape)
-    return Finger(roi1, mask, roi1 * mask, roi3, shaft, quality)
+    return Finger(roi1, mask, roi1 * mask, roi3, shaft, quality, digest)

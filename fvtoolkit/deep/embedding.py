@@ -1,0 +1,63 @@
+"""Networks that make one vector of a sample, and compare vectors by their cosine."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fvtoolkit.deep.method import NetworkMethod
+from fvtoolkit.method import Arrays
+from fvtoolkit.records import Finger
+
+LOSSES = ("circle", "softmax", "centre", "softmax+centre", "softmax+angle")
+# The VPCFormer paper gives the input size, ROI3 and circle loss. The rest is this project's choice.
+PAPER = {
+    "size": (224, 224),
+    "surface": "flat",
+    "contrast": "global",
+    "dimensions": 512,
+    "epochs": 100,
+    "learning_rate": 3e-4,
+    "loss": "circle",
+    "circle_scale": 128,
+}
+
+
+@dataclass(frozen=True)
+class EmbeddingMethod(NetworkMethod):
+    non_mated = (0.0, 0.1)  # each model measures its own
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PAPER}
+    choices: ClassVar[dict[str, Collection[str]]] = {"loss": LOSSES}
+    least: ClassVar[dict[str, float]] = {"dimensions": 2}
+
+    dimensions: int = 256
+    loss: str = "circle"
+    circle_margin: float = 0.25
+    circle_scale: float = 32.0
+    centre_weight: float = 0.5  # lambda, of the centre or angle term
+
+    def describe(self, finger: Finger) -> Arrays:
+        return self.describe_many([finger])[0]
+
+    def describe_many(self, fingers: Sequence[Finger]) -> list[Arrays]:
+        return [
+            {"embedding": (vector / (np.linalg.norm(vector) + 1e-12)).astype(np.float16)}
+            for vector in self.outputs(fingers)
+        ]
+
+    def similarity(
+        self, probes: Sequence[Arrays], references: Sequence[Arrays], wanted: np.ndarray
+    ) -> np.ndarray:
+        one, other = (
+            np.array([arrays["embedding"] for arrays in side], np.float32)
+            for side in (probes, references)
+        )
+        return one @ other.T
+
+
+@dataclass(frozen=True)
+class MultiViewMethod(EmbeddingMethod):
+    multi_view = True
+
+    views: tuple[str, ...] = ()  # in order; by default, all that it is trained on

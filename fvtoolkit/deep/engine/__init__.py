@@ -1,0 +1,1 @@
+"""What trains and runs every network."""

@@ -1,0 +1,77 @@
+"""From stored 8-bit inputs to augmented batches of P fingers by K captures."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from pytorch_metric_learning.samplers import MPerClassSampler
+from pytorch_metric_learning.utils import common_functions
+from torch import Tensor
+from torch.nn import functional
+
+from fvtoolkit.deep.inputs import GREY_LEVELS_PER_DEVIATION
+from fvtoolkit.deep.method import NetworkMethod
+
+_FLIPS = 4
+
+
+def as_floats(inputs: np.ndarray, device: torch.device) -> Tensor:
+    """The images that `Network` describes."""
+    images = torch.from_numpy(inputs).to(device).float()
+    images[:, :, :1].sub_(128).div_(GREY_LEVELS_PER_DEVIATION)
+    images[:, :, 1:].div_(255)
+    return images
+
+
+def count_classes(method: NetworkMethod, labels: np.ndarray) -> int:
+    return (int(labels.max()) + 1) * (_FLIPS if method.flips == "new" else 1)
+
+
+def draw_batches(
+    method: NetworkMethod, inputs: np.ndarray, labels: np.ndarray, steps: int, device: torch.device
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Batches in which a finger's captures are neighbours. torch's seed decides all of them."""
+    captures = method.batch[1]
+    size = min(method.batch[0], int(labels.max()) + 1) * captures
+    sampler = MPerClassSampler(labels, captures, size, steps * size)
+    # The sampler has no seed of its own.
+    usual = common_functions.NUMPY_RANDOM
+    common_functions.NUMPY_RANDOM = np.random.default_rng(int(torch.randint(2**31, ())))
+    order = np.fromiter(sampler, np.int64).reshape(steps, size)
+    common_functions.NUMPY_RANDOM = usual
+    for chosen in order:
+        images = as_floats(inputs[chosen], device)
+        yield augment(method, images, torch.from_numpy(labels[chosen]).to(device))
+
+
+def augment(method: NetworkMethod, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """One random affine map for each sample, so that its views and masks stay in register."""
+    count, _, _, rows, columns = images.shape
+    turn, shear, wide, tall, down, along = torch.rand(6, count, device=images.device) * 2 - 1
+    turn = turn * math.radians(method.rotation)
+    wide, tall = 1 + method.zoom * wide, 1 + method.zoom * tall
+    aspect = rows / columns  # the grid runs from -1 to 1 both ways
+    x = wide * turn.cos(), (method.shear * shear - turn.sin()) * aspect, 2 * method.shift[1] * along
+    y = turn.sin() / aspect, tall * turn.cos(), 2 * method.shift[0] * down
+    maps = torch.stack([*x, *y], dim=1).view(count, 2, 3)
+
+    if method.flips != "none":
+        if method.flips == "new":
+            flips = torch.randint(_FLIPS, (int(labels.max()) + 1,), device=labels.device)[labels]
+            labels = labels * _FLIPS + flips
+        else:
+            flips = torch.randint(2, (count,), device=labels.device)
+        maps[:, 0] *= 1 - 2 * (flips[:, None] // 2)
+        maps[:, 1] *= 1 - 2 * (flips[:, None] % 2)
+        # Upside down, the views go round the finger the other way.
+        images = torch.where((flips % 2 == 1).view(-1, 1, 1, 1, 1), images.flip(1), images)
+
+    planes = images.flatten(1, 2)
+    grid = functional.affine_grid(maps, list(planes.shape), align_corners=False)
+    images = functional.grid_sample(planes, grid, align_corners=False).view_as(images)
+    if method.noise:
+        grey = images[:, :, :1]
+        strength = method.noise * torch.rand(count, 1, 1, 1, 1, device=images.device)
+        grey += strength * torch.randn_like(grey)
+    return images, labels

@@ -1,0 +1,64 @@
+"""The state of a training after an epoch, from which it goes on as if it had not stopped."""
+
+import hashlib
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from fvtoolkit.deep.method import Epoch, NetworkMethod
+from fvtoolkit.errors import InputError
+from fvtoolkit.model import Model
+
+
+class Checkpoint:
+    """Stored like a model, under a name that no method has, so that nothing scores with it."""
+
+    def __init__(
+        self,
+        method: NetworkMethod,
+        data: tuple[np.ndarray, ...],
+        network: nn.Module,
+        optimiser: torch.optim.Optimizer,
+    ) -> None:
+        self.path, self.network, self.optimiser = method.run.checkpoint, network, optimiser
+        digests = [hashlib.sha256(np.ascontiguousarray(part).data).hexdigest() for part in data]
+        self.name, self.revision = f"checkpoint of {method.name}", method.revision
+        self.settings = method.settings | {"data": digests}
+
+    def save(self, history: list[Epoch]) -> None:
+        if self.path is None:
+            return
+        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        for index, state in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"{index}/{name}": value for name, value in state.items()}
+        arrays = {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()}
+        arrays["history/"] = np.array(history)
+        Model(self.name, self.revision, self.settings, arrays).save(self.path)
+
+    def restore(self) -> list[Epoch]:
+        """Load the network and the optimiser. Returns the epochs that are done."""
+        if self.path is None or not self.path.exists():
+            return []
+        stored = Model.load(self.path)
+        made = stored.method, stored.revision, stored.settings
+        if made != (self.name, self.revision, self.settings):
+            raise InputError(
+                f"{self.path} is from other settings or captures. Resume with the same ones, or "
+                "delete it."
+            )
+        parts: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        for name, array in stored.arrays.items():
+            part, _, key = name.partition("/")
+            parts[part][key] = torch.tensor(array)
+        self.network.load_state_dict(parts.pop("network"))
+        history = [Epoch(int(number), *rest) for number, *rest in parts.pop("history")[""].tolist()]
+        states = {int(index): state for index, state in parts.items()}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": states})
+        # The fused step needs each moment laid out in memory like its parameter.
+        for parameter, state in self.optimiser.state.items():
+            for key in state.keys() - {"step"}:
+                state[key] = torch.empty_like(parameter).copy_(state[key])
+        return history

@@ -1,0 +1,85 @@
+"""Running a trained network as fast as the hardware allows."""
+
+import itertools
+import pkgutil
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from fvtoolkit.deep.engine.batches import as_floats
+from fvtoolkit.deep.engine.devices import choose_device, gains_from_bfloat16, mixed_precision
+from fvtoolkit.deep.method import NetworkMethod
+from fvtoolkit.deep.networks.base import Network
+from fvtoolkit.errors import InputError
+from fvtoolkit.method import Arrays
+
+_PREFIX = "network."
+_PIXELS_AT_ONCE = 2**18
+
+
+def stored_weights(network: Network) -> dict[str, np.ndarray]:
+    state = network.state_dict().items()
+    return {_PREFIX + k: v.cpu().numpy().copy() for k, v in state if not k.startswith("scaffold.")}
+
+
+def load_weights(network: Network, weights: Arrays, method: NetworkMethod) -> None:
+    state = {
+        name.removeprefix(_PREFIX): torch.tensor(array)
+        for name, array in weights.items()
+        if name.startswith(_PREFIX)
+    }
+    try:
+        network.load_state_dict(network.scaffold.state_dict(prefix="scaffold.") | state)
+    except RuntimeError as error:
+        raise InputError(
+            f"The weights of {method.name} do not fit its settings. Keep the architecture's "
+            "settings, or train with pretrained=false."
+        ) from error
+
+
+def restore_network(method: NetworkMethod, weights: Arrays) -> Network:
+    """The trained network, in plain float32 on the CPU."""
+    with torch.random.fork_rng([]):  # the caller's random numbers stay as they were
+        network = pkgutil.resolve_name(method.network)(method, 0)
+    load_weights(network, weights, method)
+    return network.eval()
+
+
+def apply(network: nn.Module, inputs: np.ndarray, device: torch.device) -> Tensor:
+    """The outputs for 8-bit inputs, in pieces that stay in the processor's cache."""
+    step = max(_PIXELS_AT_ONCE // inputs[0, :, 0].size, 1) * (8 if device.type == "cuda" else 1)
+    with torch.no_grad(), mixed_precision(device):
+        pieces = (as_floats(inputs[at : at + step], device) for at in range(0, len(inputs), step))
+        return torch.cat([network(piece).float() for piece in pieces])
+
+
+class Inference:
+    def __init__(self, method: NetworkMethod, weights: Arrays) -> None:
+        self.device = choose_device(method.run.device)
+        self.network = restore_network(method, weights)
+        _fold_normalisations(self.network)
+        for module in self.network.to(self.device).modules():
+            if isinstance(module, nn.Conv2d):
+                module.weight.data = module.weight.to(memory_format=torch.channels_last)
+            if isinstance(module, nn.Conv2d | nn.Linear) and gains_from_bfloat16(self.device):
+                module.bfloat16()
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return apply(self.network, inputs, self.device).cpu().numpy()
+
+
+def _fold_normalisations(network: nn.Module) -> None:
+    """Merge batch normalisation into the convolution before it, in a sequence or a ResNet block."""
+    for parent in list(network.modules()):
+        children = dict(parent.named_children())
+        if isinstance(parent, nn.Sequential):
+            pairs = list(itertools.pairwise(children))
+        else:
+            pairs = [(f"conv{n}", f"bn{n}") for n in "123" if "resnet" in type(parent).__module__]
+        for first, second in pairs:
+            convolution, normalisation = children.get(first), children.get(second)
+            if type(convolution) is nn.Conv2d and type(normalisation) is nn.BatchNorm2d:
+                setattr(parent, first, fuse_conv_bn_eval(convolution, normalisation))
+                setattr(parent, second, nn.Identity())

@@ -1,0 +1,158 @@
+"""The one training loop."""
+
+import math
+import pkgutil
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fvtoolkit.deep.engine.batches import as_floats, count_classes, draw_batches
+from fvtoolkit.deep.engine.checkpoints import Checkpoint
+from fvtoolkit.deep.engine.devices import choose_device, mixed_precision, process_group
+from fvtoolkit.deep.engine.inference import apply, load_weights, stored_weights
+from fvtoolkit.deep.method import Epoch, NetworkMethod
+from fvtoolkit.deep.networks.base import Network
+from fvtoolkit.errors import InputError
+from fvtoolkit.method import Arrays
+
+_WARM_UP = 0.05  # of the training
+_PATIENCE = 20  # epochs without a better validation error
+_MOST_GRADIENT = 5.0
+_MOST_VALIDATED = 400  # samples
+
+
+def train(method: NetworkMethod, inputs: np.ndarray, labels: np.ndarray) -> Arrays:
+    """The weights after the last epoch, the `history`, and what validation measured."""
+    device = choose_device(method.run.device)
+    gpus = [device] if device.type == "cuda" else []
+    with process_group(device) as (rank, processes), torch.random.fork_rng(gpus):
+        return _Trainer(method, inputs, labels, device, rank, processes).train()
+
+
+def hold_out(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Marks the samples of the validation classes: none, if the share makes fewer than two."""
+    classes = np.random.default_rng(seed).permutation(labels.max() + 1)
+    few_enough = np.cumsum(np.bincount(labels)[classes]) <= _MOST_VALIDATED
+    count = min(int(share * len(classes)), max(few_enough.sum(), 2))
+    return np.isin(labels, classes[: count if count >= 2 else 0])
+
+
+def rate_factor(schedule: str, progress: float, errors: Sequence[float]) -> float:
+    """The share of the full learning rate, given the validation errors so far."""
+    if schedule == "cosine":
+        return min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2
+    factor, best, waited = 1.0, math.inf, 0
+    for error in filter(math.isfinite, errors):
+        best, waited = (error, 0) if error < best else (best, waited + 1)
+        if waited == _PATIENCE:
+            factor, waited = factor / 10, 0
+    return factor
+
+
+class _Loss(nn.Module):
+    """DistributedDataParallel shares the gradients only of what `forward` computes."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor, labels: Tensor, progress: float) -> Tensor:
+        with mixed_precision(images.device):
+            return self.network.loss(images, labels, progress)
+
+
+class _Trainer:
+    def __init__(
+        self,
+        method: NetworkMethod,
+        inputs: np.ndarray,
+        labels: np.ndarray,
+        device: torch.device,
+        rank: int,
+        processes: int,
+    ) -> None:
+        self.method, self.device, self.rank, self.processes = method, device, rank, processes
+        held = hold_out(labels, method.validation, method.seed)
+        self.validation = inputs[held], labels[held]
+        self.inputs, self.labels = inputs[~held], np.unique(labels[~held], return_inverse=True)[1]
+        self.steps = math.ceil(len(self.labels) / math.prod(method.batch) / processes)
+
+        torch.manual_seed(method.seed)
+        network = pkgutil.resolve_name(method.network)(method, count_classes(method, self.labels))
+        if method.pretrained and not method.trained:
+            load_weights(network, method.weights, method)
+        self.network: Network = network.to(device, memory_format=torch.channels_last)
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in network.parameters() if p.ndim > 1]},
+            {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=method.weight_decay, fused=True)
+        self.checkpoint = Checkpoint(method, (inputs, labels), network, self.optimiser)
+        self.history = self.checkpoint.restore() if method.run.resume else []
+        self.loss: nn.Module = _Loss(network)
+        if processes > 1:
+            self.loss = nn.parallel.DistributedDataParallel(self.loss, find_unused_parameters=True)
+
+    def train(self) -> Arrays:
+        while len(self.history) < self.method.epochs:
+            self.history.append(self._epoch(len(self.history)))
+            if self.rank == 0:
+                self.checkpoint.save(self.history)
+                if self.method.run.report:
+                    self.method.run.report(self.history[-1])
+        # Too few fingers leave none for validation, but scores still need their scale.
+        some = slice(None, None, len(self.labels) // _MOST_VALIDATED + 1)
+        judged = (
+            self.validation if len(self.validation[1]) else (self.inputs[some], self.labels[some])
+        )
+        measures = self._validate(*judged)
+        measures["history"] = self.history
+        del measures["error"]
+        return stored_weights(self.network) | {
+            k: np.array(v, np.float32) for k, v in measures.items()
+        }
+
+    def _epoch(self, done: int) -> Epoch:
+        # A seed for each epoch makes a resumed training the same as one that never stopped.
+        seeds = np.random.SeedSequence([self.method.seed, done, self.rank])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+        started = time.perf_counter()
+        batches = draw_batches(self.method, self.inputs, self.labels, self.steps, self.device)
+        loss, stepping = self._descend(batches, done)
+        loading = time.perf_counter() - started - stepping
+        error = self._validate(*self.validation)["error"] if len(self.validation[1]) else math.nan
+        epochs = [Epoch(done + 1, loss, error, time.perf_counter() - started, loading)]
+        if self.processes > 1:  # the schedule must be the same in all of them
+            torch.distributed.broadcast_object_list(epochs)
+        if not math.isfinite(epochs[0].loss):
+            raise InputError(f"Training diverged in epoch {done + 1}. Lower the learning_rate.")
+        return epochs[0]
+
+    def _descend(self, batches: Iterable[tuple[Tensor, Tensor]], done: int) -> tuple[float, float]:
+        """The mean loss, and the seconds spent on the steps themselves."""
+        self.network.train()
+        errors = [epoch.error for epoch in self.history]
+        total = seconds = 0.0
+        for step, (images, labels) in enumerate(batches):
+            started = time.perf_counter()
+            progress = (done + (step + 0.5) / self.steps) / self.method.epochs
+            factor = rate_factor(self.method.schedule, progress, errors)
+            for group in self.optimiser.param_groups:
+                group["lr"] = factor * self.method.learning_rate
+            loss = self.loss(images, labels, progress)
+            self.optimiser.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(self.network.parameters(), _MOST_GRADIENT, foreach=True)
+            self.optimiser.step()
+            total += loss.item()
+            seconds += time.perf_counter() - started
+        return total / self.steps, seconds
+
+    def _validate(self, inputs: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+        outputs = apply(self.network.eval(), inputs, self.device)
+        images = as_floats(inputs, self.device)
+        return self.network.validate(outputs, images, torch.from_numpy(labels).to(self.device))

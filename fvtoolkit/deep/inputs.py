@@ -1,0 +1,42 @@
+"""The images that networks take."""
+
+import cv2
+import numpy as np
+
+from fvtoolkit.preprocessing.enhancement import blurred, log_intensity
+from fvtoolkit.preprocessing.roi import unroll
+from fvtoolkit.records import Finger
+
+CONTRASTS = ("local", "global")
+GREY_LEVELS_PER_DEVIATION = 32
+_TREND = 1 / 14  # of the height
+_SHRINK = 4  # so wide a blur needs no more pixels
+
+
+def grey_input(finger: Finger, surface: str, size: tuple[int, int], contrast: str) -> np.ndarray:
+    """The unrolled finger with its mean at mid-grey and one deviation at 32 levels.
+
+    `local` contrast makes that hold in every part of the image, which takes away the lighting.
+    """
+    image = unroll(finger.roi1, finger.shaft, surface, size, np.float32)
+    if contrast == "local":
+        image = log_intensity(image)
+        image -= image.mean(axis=1, keepdims=True)  # the rim shades every finger alike
+        image -= _trend(image)
+        energy = _trend(image * image)
+        image /= np.sqrt(energy + 0.1 * energy.mean() + 1e-12)
+    else:
+        image = (image - image.mean()) / (image.std() + 1e-6)
+    return np.rint(128 + GREY_LEVELS_PER_DEVIATION * image).clip(0, 255).astype(np.uint8)
+
+
+def mask_input(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A map of the unrolled finger at another size: the share of each pixel, from 0 to 255."""
+    return cv2.resize(mask * np.uint8(255), size[::-1], interpolation=cv2.INTER_AREA)
+
+
+def _trend(image: np.ndarray) -> np.ndarray:
+    rows, columns = image.shape
+    size = columns // _SHRINK, rows // _SHRINK
+    small = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    return cv2.resize(blurred(small, _TREND * len(small)), (columns, rows))

@@ -1,0 +1,138 @@
+"""What all methods that are networks have in common: input, training settings and weights."""
+
+import functools
+import importlib.util
+import pkgutil
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from fvtoolkit.deep.inputs import CONTRASTS, grey_input
+from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.method import Arrays, Method
+from fvtoolkit.model import Model
+from fvtoolkit.records import Finger
+
+SHIPPED = Path(__file__).with_name("weights")
+_PACKAGES = ("torch", "timm", "pytorch_metric_learning")
+
+
+class Epoch(NamedTuple):
+    """A row of a model's array `history`. Without validation fingers, `error` is NaN."""
+
+    number: int
+    loss: float
+    error: float  # on the validation fingers; for a recogniser, the EER
+    seconds: float
+    loading_seconds: float  # the part of `seconds` that went into making batches
+
+
+@dataclass(frozen=True)
+class Run:
+    """The circumstances of training or extraction, which are no part of the model."""
+
+    device: str | None = None  # as torch names it; by default CUDA if there is one
+    checkpoint: Path | None = None  # written after every epoch
+    resume: bool = False  # whether to go on from the checkpoint, if it exists
+    report: Callable[[Epoch], None] | None = None
+
+
+@dataclass(frozen=True)
+class NetworkMethod(Method):
+    """The defaults are the preset `quick`, which trains on two cores in minutes."""
+
+    family = "deep"
+    trained = True
+    own_threads = True
+    network: ClassVar[str]  # where its `Network` is, as "module:Class"
+    # What a setting that is text may be, and the least value of one that is a number.
+    choices: ClassVar[dict[str, Collection[str]]] = {
+        "contrast": CONTRASTS,
+        "schedule": ("cosine", "plateau"),
+        "flips": ("none", "same", "new"),
+    }
+    least: ClassVar[dict[str, float]] = {"epochs": 1, "batch": 2, "size": 16, "learning_rate": 1e-9}
+
+    size: tuple[int, int] = (64, 128)
+    surface: str = "cylinder"
+    contrast: str = "local"
+
+    epochs: int = 12
+    batch: tuple[int, int] = (16, 4)  # fingers, and captures of each
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.05
+    schedule: str = "cosine"
+    validation: float = 0.1  # the share of the fingers that is held out
+    pretrained: bool = False
+    seed: int = 0
+
+    rotation: float = 2.5  # degrees
+    shift: tuple[float, float] = (0.08, 0.05)  # of the height and of the width
+    shear: float = 0.05
+    zoom: float = 0.05
+    noise: float = 0.0  # in deviations of the image
+    flips: str = "none"  # "same": upside down is the same finger; "new": any flip is another
+
+    run: Run = field(default=Run(), kw_only=True, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for base in type(self).__mro__:
+            for key, allowed in vars(base).get("choices", {}).items():
+                if getattr(self, key) not in allowed:
+                    raise unknown(key, getattr(self, key), allowed)
+        least = {
+            k: v for base in type(self).__mro__ for k, v in vars(base).get("least", {}).items()
+        }
+        for key, value in self.settings.items():
+            for number in value if isinstance(value, list) else [value]:
+                if not isinstance(number, str) and not least.get(key, 0) <= number < np.inf:
+                    raise InputError(f"{self.name}.{key} must be at least {least.get(key, 0):g}.")
+        require_within("size", max(self.size), 16, 1024)
+        require_within("validation", self.validation, 0, 0.5)
+
+    def channels(self, finger: Finger) -> list[np.ndarray]:
+        """What the network sees of a finger: 8-bit planes of `size`, the grey image first."""
+        return [grey_input(finger, self.surface, self.size, self.contrast)]
+
+    def inputs(self, fingers: Sequence[Finger]) -> np.ndarray:
+        """The network's input, as [samples, views, channels, rows, columns]."""
+        planes = np.array([self.channels(finger) for finger in fingers])
+        return planes.reshape(-1, len(self.joint_views) or 1, *planes.shape[1:])
+
+    def outputs(self, fingers: Sequence[Finger]) -> np.ndarray:
+        """What the trained network makes of each sample."""
+        return self._inference(self.inputs(fingers)) if fingers else np.empty(0, np.float32)
+
+    def fit(self, fingers: Sequence[Finger], labels: np.ndarray) -> Arrays:
+        return self._engine("training:train")(self, self.inputs(fingers), labels)
+
+    @property
+    def weights(self) -> Arrays:
+        if self.model is None and not self.trained:
+            return _shipped(self.name).arrays
+        return super().weights
+
+    @functools.cached_property
+    def _inference(self) -> Callable[[np.ndarray], np.ndarray]:
+        weights = self.weights  # a missing model is the first thing to say
+        return self._engine("inference:Inference")(self, weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_inference"}
+
+    def _engine(self, part: str) -> Any:
+        if not all(map(importlib.util.find_spec, _PACKAGES)):
+            raise InputError(
+                f"{self.name} needs torch. Install fvtoolkit with the extra 'deep': in its "
+                "folder, run pip install '.[deep]'."
+            )
+        return pkgutil.resolve_name(f"fvtoolkit.deep.engine.{part}")
+
+
+@functools.cache
+def _shipped(name: str) -> Model:
+    return Model.load(SHIPPED / f"{name}.safetensors")

@@ -1,0 +1,1 @@
+"""The networks: a file for each, and the parts that they share."""

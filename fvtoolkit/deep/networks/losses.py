@@ -1,0 +1,47 @@
+"""The losses of embedders. Each is called with float32 embeddings and their labels."""
+
+import torch
+from pytorch_metric_learning.losses import CircleLoss
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fvtoolkit.deep.embedding import EmbeddingMethod
+
+_CENTRE_RATE = 0.5
+_HIGHEST_COSINE = 1 - 1e-6  # the angle's gradient has no limit at 1
+
+
+def make_criterion(method: EmbeddingMethod, classes: int) -> nn.Module:
+    if method.loss == "circle":
+        return CircleLoss(method.circle_margin, method.circle_scale)
+    return JointLoss(method.dimensions, classes, method.loss.split("+"), method.centre_weight)
+
+
+class JointLoss(nn.Module):
+    """`softmax`, with `weight` times the `centre` loss (Wen 2016) or the `angle` to the centre."""
+
+    centres: Tensor
+
+    def __init__(self, dimensions: int, classes: int, terms: list[str], weight: float) -> None:
+        super().__init__()
+        self.terms, self.weight = terms, weight
+        self.classifier = nn.Linear(dimensions, classes)
+        self.register_buffer("centres", torch.randn(classes, dimensions) * dimensions**-0.5)
+
+    def forward(self, embeddings: Tensor, labels: Tensor) -> Tensor:
+        centres, loss = self.centres[labels], embeddings.new_zeros(())
+        if "softmax" in self.terms:
+            loss = loss + functional.cross_entropy(self.classifier(embeddings), labels)
+        if "centre" in self.terms:
+            # The mean over dimensions keeps a weight's meaning for embeddings of any length.
+            loss = loss + self.weight * functional.mse_loss(embeddings, centres) / 2
+        if "angle" in self.terms:
+            cosines = functional.cosine_similarity(embeddings, centres)
+            loss = (
+                loss + self.weight * cosines.clamp(-_HIGHEST_COSINE, _HIGHEST_COSINE).acos().mean()
+            )
+
+        members = torch.bincount(labels)[labels, None]
+        steps = _CENTRE_RATE * (embeddings.detach() - centres) / (1 + members)
+        self.centres.index_add_(0, labels, steps)
+        return loss
