@@ -6,6 +6,7 @@ move a little further on its own, which absorbs twist, bending and a change of s
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,17 @@ from fvtoolkit.handcrafted.overlap import (
     locate_pixels,
     make_correlator,
 )
-from fvtoolkit.jit import BYTES, count_ones, inline, kernel, load, splat, sum_lanes
+from fvtoolkit.jit import (
+    BYTES,
+    aligned_zeros,
+    count_ones,
+    inline,
+    kernel,
+    load,
+    round_up,
+    splat,
+    sum_lanes,
+)
 from fvtoolkit.method import Arrays
 
 CODE_SHAPE = (48, 96)
@@ -27,6 +38,9 @@ PLAY = (3, 2)  # cells by which a part may leave the place that the search found
 _PART = 32  # columns, so that a row of a part is one word
 _WORDS = BYTES // 4
 _ROWS, _PARTS = CODE_SHAPE[0], CODE_SHAPE[1] // _PART
+_CELLS = CODE_SHAPE[0] * CODE_SHAPE[1]
+_SHIFTS = 2 * SEARCH[0] + 1, 2 * SEARCH[1] + 1
+_MARGIN = SEARCH[0] + PLAY[0], SEARCH[1] + PLAY[1]
 _PLAY_COST = 0.001  # of a part's bits, per squared cell
 # Large rolls leave little overlap. These make up for part of that in the search and the score.
 _SEARCH_EXPONENT = 0.6
@@ -41,31 +55,54 @@ def match_codes(
     A code has `signs` (planes, 48, 96), `valid` (48, 96) and `anchors` (48, 96), the last a few
     cells where the plane numbered by `anchor_planes` is surely positive.
     """
-    slid, fixed = _with_validity(probes), _with_validity(references)
-    if not slid.shape[1:] == fixed.shape[1:] == (slid.shape[1], *CODE_SHAPE):
-        raise InputError(f"Codes must have equal numbers of planes of shape {CODE_SHAPE}.")
-    planes = slid.shape[1] - 1
-    margin = np.add(SEARCH, PLAY)
-    padded = _pad(slid, *margin)
-    # Where the probe has nothing, a chequerboard agrees with exactly half of any anchors.
-    chequers = np.indices(padded.shape[2:]).sum(axis=0) // planes % 2 == 1
-    padded[:, :-1] = np.where(padded[:, -1:], padded[:, :-1], chequers)
+    if len({len(code["signs"]) for code in (*probes, *references)}) != 1:
+        raise InputError("Codes must have equal numbers of planes.")
+    records = [pack_code(code) for code in references]
+    bounds = np.cumsum([0, *map(len, records)])
+    data = aligned_zeros((bounds[-1],), np.uint8)
+    data[:] = np.frombuffer(b"".join(records), np.uint8)
+    return match_packed(probes, data, np.column_stack([bounds[:-1], bounds[1:]]), wanted)
 
-    shifts = 2 * SEARCH[0] + 1, 2 * SEARCH[1] + 1
-    correlator = make_correlator(padded.shape[1:], shifts)
-    anchors = np.array([code["anchors"] for code in references])[:, None] & anchor_planes(planes)
-    words = np.packbits(fixed, axis=-1, bitorder="little").view("<u4").transpose(0, 3, 1, 2)
-    overlap = np.outer(
-        1 - np.abs(np.arange(shifts[0]) - SEARCH[0]) / CODE_SHAPE[0],
-        1 - np.abs(np.arange(_PART) - SEARCH[1]) / CODE_SHAPE[1],
-    ).ravel()
+
+def pack_code(code: Arrays) -> bytes:
+    """A reference as the kernel reads it. Galleries store these bytes, so they must not change.
+
+    First the anchors' cell numbers in 16 bits, filled up to whole vectors. Then the signs and
+    their validity in 32-bit words, by part, plane and row. All is little-endian.
+    """
+    _check_shape(code)
+    order = _search(len(code["signs"])).cell_order
+    cells = order[code["anchors"].ravel()[order]].tobytes()
+    bits = np.packbits(np.concatenate([code["signs"], code["valid"][None]]), -1, "little")
+    words = bits.view("<u4").transpose(2, 0, 1).tobytes()
+    return cells.ljust(round_up(len(cells), BYTES), b"\xff") + words
+
+
+def match_packed(
+    probes: Sequence[Arrays], data: np.ndarray, spans: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    """`match_codes` for references from `pack_code`, each at `data[start:stop]` for its span."""
+    planes = len(probes[0]["signs"])
+    search = _search(planes)
+    anchor_bytes = spans[:, 1] - spans[:, 0] - (planes + 1) * _CELLS // 8
+    within = len(spans) == 0 or 0 <= spans.min() <= spans.max() <= len(data)
+    if not within or ((anchor_bytes < 0) | (anchor_bytes > 2 * _CELLS)).any():
+        raise InputError(f"The references are not packed codes of {planes} planes.")
+
+    padded = np.repeat(search.background[None], len(probes), axis=0)
+    top, left = _MARGIN
+    for inner, code in zip(padded[..., top:-top, left:-left], probes, strict=True):
+        _check_shape(code)
+        inner[-1] = code["valid"]
+        inner[:-1] = code["signs"] & inner[-1] | inner[:-1] & ~inner[-1]
     return _match(
-        correlator,
+        make_correlator(padded.shape[1:], _SHIFTS),
         padded,
-        *locate_pixels(correlator, _pad(anchors, *PLAY)),
-        words.copy(),
-        (overlap**-_SEARCH_EXPONENT).astype(np.float32),
-        overlap**-_OVERLAP_EXPONENT,
+        data,
+        np.ascontiguousarray(spans, np.int64),
+        search.cell_offsets,
+        search.search_weights,
+        search.score_weights,
         np.array(wanted, np.bool_, order="C"),
     )
 
@@ -77,12 +114,41 @@ def anchor_planes(planes: int) -> np.ndarray:
     return (columns - rows) % planes == np.arange(planes)[:, None, None]
 
 
-def _with_validity(codes: Sequence[Arrays]) -> np.ndarray:
-    return np.array([np.concatenate([code["signs"], code["valid"][None]]) for code in codes])
+class _Search(NamedTuple):
+    """What all comparisons of codes with one number of planes share."""
+
+    background: np.ndarray  # a padded probe in which nothing is valid
+    cell_order: np.ndarray  # the cells in the order of their windows in memory
+    cell_offsets: np.ndarray  # for any 16-bit number, that cell's window or else the empty one
+    search_weights: np.ndarray
+    score_weights: np.ndarray
 
 
-def _pad(stack: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    return np.pad(stack, ((0, 0), (0, 0), (rows, rows), (columns, columns)))
+@functools.cache
+def _search(planes: int) -> _Search:
+    shape = _ROWS + 2 * _MARGIN[0], CODE_SHAPE[1] + 2 * _MARGIN[1]
+    background = np.zeros((planes + 1, *shape), np.bool_)
+    # Where the probe has nothing, a chequerboard agrees with exactly half of any anchors.
+    background[:-1] = np.indices(shape).sum(axis=0) // planes % 2 == 1
+
+    _, column, row = np.nonzero(anchor_planes(planes).transpose(0, 2, 1))
+    order = (row * CODE_SHAPE[1] + column).astype("<u2")
+    every_cell = np.pad(anchor_planes(planes), ((0, 0), (PLAY[0],) * 2, (PLAY[1],) * 2))
+    correlator = make_correlator((planes + 1, *shape), _SHIFTS)
+    offsets = np.zeros(1 << 16, np.uint32)
+    offsets[order] = locate_pixels(correlator, every_cell[None])[0][:_CELLS]
+
+    overlap = np.outer(
+        1 - np.abs(np.arange(_SHIFTS[0]) - SEARCH[0]) / CODE_SHAPE[0],
+        1 - np.abs(np.arange(_PART) - SEARCH[1]) / CODE_SHAPE[1],
+    ).ravel()
+    weights = (overlap**-_SEARCH_EXPONENT).astype(np.float32), overlap**-_OVERLAP_EXPONENT
+    return _Search(background, order, offsets, *weights)
+
+
+def _check_shape(code: Arrays) -> None:
+    if not code["signs"].shape[1:] == code["valid"].shape == CODE_SHAPE:
+        raise InputError(f"Codes must have planes of shape {CODE_SHAPE}.")
 
 
 @inline
@@ -110,10 +176,9 @@ def _compare_part(
 def _match(
     correlator: Correlator,
     probes: np.ndarray,
-    offsets: np.ndarray,
-    starts: np.ndarray,
-    sizes: np.ndarray,
-    words: np.ndarray,
+    data: np.ndarray,
+    spans: np.ndarray,
+    cell_offsets: np.ndarray,
     search_weights: np.ndarray,
     score_weights: np.ndarray,
     wanted: np.ndarray,
@@ -126,21 +191,30 @@ def _match(
         correlator.counts,
     )
     part_bits = planes * _ROWS * _PART
-    results = np.zeros((3, len(probes), len(sizes)), np.float32)
+    cells, words = data.view(np.uint16), data.view(np.uint32)
+    offsets = np.zeros(_CELLS, np.uint32)
+    results = np.zeros((3, len(probes), len(spans)), np.float32)
     for probe in range(len(probes)):
         lay_out_probe(correlator, probes[probe])
-        for reference in range(len(sizes)):
+        for reference in range(len(spans)):
             if not wanted[probe, reference]:
                 continue
-            correlate(correlator, offsets, starts[reference], sizes[reference])
-            chance = np.float32(sizes[reference] / 2)
+            first_cell = spans[reference, 0] // 2
+            first_word = spans[reference, 1] // 4 - (planes + 1) * _PARTS * _ROWS
+            anchors = 2 * first_word - first_cell
+            for at in range(anchors):
+                offsets[np.uint64(at)] = cell_offsets[cells[np.uint64(first_cell + at)]]
+            while anchors and not offsets[anchors - 1]:
+                anchors -= 1
+            correlate(correlator, offsets, 0, anchors)
+            chance = np.float32(anchors / 2)
             for at in range(len(search_weights)):
                 counts[at] = (counts[at] - chance) * search_weights[at]
             _, y, x = highest_count(correlator)
 
             agreement, compared = 0.0, 1
             for part in range(_PARTS):
-                first = (reference * _PARTS + part) * (planes + 1) * _ROWS
+                first = first_word + part * (planes + 1) * _ROWS
                 best, best_bits = -np.inf, 0
                 for dx in range(2 * PLAY[1] + 1):
                     for dy in range(2 * PLAY[0] + 1):
