@@ -9,6 +9,10 @@ from .errors import InputError as InputError
 from .errors import StorageError as StorageError
 from .evaluation.metrics import Performance as Performance
 from .evaluation.metrics import evaluate as evaluate
+from .gallery.calibration import Calibration as Calibration
+from .gallery.decision import Decision as Decision
+from .gallery.enrolment import EnrolmentError as EnrolmentError
+from .gallery.gallery import Gallery as Gallery
 from .method import GalleryMethod as GalleryMethod
 from .method import Method as Method
 from .model import Model as Model

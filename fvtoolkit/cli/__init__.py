@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import fvtoolkit
-from fvtoolkit.cli import inspection, main_job, scores, synthetic, training
+from fvtoolkit.cli import gallery, inspection, main_job, scores, synthetic, training
 from fvtoolkit.errors import FingerVeinError
 
 
@@ -49,6 +49,10 @@ for command in (
     scores.match,
     scores.evaluate,
     training.train,
+    gallery.enroll,
+    gallery.verify,
+    gallery.identify,
+    gallery.gallery,
     inspection.show,
     inspection.methods,
     synthetic.simulate,

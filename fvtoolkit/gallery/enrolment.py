@@ -1,0 +1,36 @@
+"""Whether captures that are enrolled together show one finger."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from fvtoolkit.errors import InputError
+
+
+class EnrolmentError(InputError):
+    """Good captures were refused: they show several fingers, or one that has another name."""
+
+
+def require_one_finger(name: str, matches: np.ndarray, views: Sequence[Hashable]) -> None:
+    """`matches` is [new, enrolled and then new], and `views` labels the new captures.
+
+    Matches may form a chain, as from one side of a finger over its middle to the other side.
+    Captures of different views need not be linked, since they may share no skin.
+    """
+    enrolled = matches.shape[1] - len(views)
+    groups = np.concatenate([np.zeros(enrolled, np.int64), np.arange(len(views)) + 1])
+    for new, other in np.argwhere(matches):
+        groups[groups == groups[enrolled + new]] = groups[other]
+
+    for number, view in enumerate(views):
+        first = views.index(view)
+        if groups[enrolled + number] != groups[enrolled + first]:
+            raise EnrolmentError(
+                f"Captures {first + 1} and {number + 1} do not match each other. Capture the "
+                "finger again. If they show different sides of it, label their views (--view)."
+            )
+    if enrolled and groups[0] not in groups[enrolled:]:
+        raise EnrolmentError(
+            f"{name!r} is enrolled with a finger that these captures do not match. Choose "
+            "another name, or replace the enrolled finger (--replace)."
+        )

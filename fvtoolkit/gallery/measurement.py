@@ -1,0 +1,59 @@
+"""Calibrating on a workspace of labelled captures."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fvtoolkit.errors import InputError
+from fvtoolkit.evaluation.pairs import Pairing
+from fvtoolkit.gallery.calibration import Calibration
+from fvtoolkit.method import Method
+from fvtoolkit.pipeline.extraction import extract_templates
+from fvtoolkit.pipeline.parallel import Runner
+from fvtoolkit.pipeline.scoring import Scorer
+from fvtoolkit.records import samples_of
+from fvtoolkit.workspace import Workspace
+
+MIN_FINGERS = 10
+
+
+def measure(workspace: Workspace, method: Method, runner: Runner = Runner()) -> Calibration:
+    """A calibration that holds in each of the workspace's views."""
+    views = [
+        (scores[~pairing.pairs.mated], count)
+        for pairing, scores in score_views(workspace, method, runner)
+        if (count := len(set(pairing.fingers))) >= MIN_FINGERS
+    ]
+    if not views:
+        raise InputError(
+            f"Calibration needs good captures of at least {MIN_FINGERS} fingers, none of which the "
+            f"model was trained on, and {workspace.folder} has fewer. A hundred are far better."
+        )
+    pairs, fingers = sum(len(scores) for scores, _ in views), max(count for _, count in views)
+    origin = (
+        f"{pairs:,} non-mated pairs of {fingers:,} fingers in {workspace.folder.resolve().name!r}"
+    )
+    return Calibration.strictest([Calibration.fit(*view, origin) for view in views], origin)
+
+
+def score_views(
+    workspace: Workspace, method: Method, runner: Runner = Runner()
+) -> Iterator[tuple[Pairing, np.ndarray]]:
+    """For each view, all pairs of good captures, without the fingers that the model has learnt."""
+    keys = workspace.template_keys(method)
+    if not workspace.template_store(method.name).keys().items() <= keys.items():
+        raise InputError(
+            f"{workspace.folder} holds other templates of {method.name} than the gallery's. Make "
+            f"them with its settings or model, or delete templates/{method.name}.db there."
+        )
+    extract_templates(workspace, [method], runner=runner)
+    scorer = Scorer(workspace, runner)
+    trained_on = set(method.model.trained_on if method.model else ())
+    learnt = {
+        c.identity for c in workspace.captures if scorer.outcomes[c.path].digest in trained_on
+    }
+    usable = [c for c in workspace.captures if c.path in keys and c.identity not in learnt]
+    for view in scorer.views:
+        if samples := samples_of(capture for capture in usable if capture.view == view):
+            pairing = Pairing("all", samples)
+            yield pairing, scorer.scores(method, pairing, view, (), "calibration")
