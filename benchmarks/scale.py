@@ -1,22 +1,87 @@
 """The three commands at THUMVFV-3V's size, and the EER of as many scores beside bob.measure.
 
 python benchmarks/scale.py --bob PATH/TO/BOB/bin/python      (needs 6 GB of temporary disk)
+python benchmarks/scale.py --memory 165 660 1320            (only the memory of match)
 """
 
 import argparse
+import multiprocessing
+import resource
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from timing import ask_bob, print_table, run_command, seconds_each
 
 import fvtoolkit as fv
+from fvtoolkit import pipeline, registry
+from fvtoolkit.data.simulator import simulate_finger
+from fvtoolkit.records import Capture
+from fvtoolkit.workspace import OK, Outcome
+
+
+@dataclass(frozen=True)
+class Vectors(fv.Method):
+    """Random templates that cost nothing to compare, so that many pairs are quick to try."""
+
+    name = family = summary = "vectors"
+    non_mated = (0.0, 1.0)
+
+    def describe(self, finger):
+        raise fv.InputError("These templates are drawn at random.")
+
+    def similarity(self, probes, references, wanted):
+        return np.array([p["v"] for p in probes]) @ np.array([r["v"] for r in references]).T
+
+
+def make_up_workspace(folder: Path, fingers: int) -> None:
+    """Two sessions of six captures in three views, without pictures."""
+    captures = [
+        Capture(f"{f}/{s}_{c}_{v}.png", *map(str, (f // 4, f % 4, s, c, v)))
+        for f, s, c, v in np.ndindex(fingers, 2, 6, 3)
+    ]
+    paths = {capture.path: "key" for capture in captures}
+    workspace = fv.Workspace.create(folder, folder, captures, paths, {})
+    finger = fv.preprocess(next(iter(simulate_finger(0, captures=1, views=[0]))).image)
+    outcome = Outcome(OK, "", finger.shaft, finger.quality).to_bytes()
+    workspace.index.put((path, key, outcome) for path, key in paths.items())
+
+    rng, blank = np.random.default_rng(0), fv.Template("vectors", 1, {}, {})
+    vectors = rng.normal(size=(fingers, 1, 32)) + rng.normal(size=(fingers, 36, 32))
+    keys = workspace.template_keys(Vectors()).items()
+    workspace.template_store("vectors").put(
+        (path, key, replace(blank, arrays={"v": np.float32(vector)}).to_bytes())
+        for (path, key), vector in zip(keys, vectors.reshape(-1, 32), strict=True)
+    )
+
+
+def peak_of_match(folder: Path, fusion: str) -> float:
+    registry._BUILT_IN["vectors"] = f"{__name__}:Vectors"
+    pipeline.match(fv.Workspace(folder), fusion=fusion, runner=pipeline.Runner(1))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def measure_memory(sizes: list[int]) -> None:
+    rows, fusions = [], ("sum", "logistic")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as new:
+        for fingers in sizes:
+            with tempfile.TemporaryDirectory() as name:
+                new.submit(make_up_workspace, Path(name), fingers).result()
+                peaks = [new.submit(peak_of_match, Path(name), each).result() for each in fusions]
+            rows.append([f"{each:,.0f}" for each in (36 * fingers, (6 * fingers) ** 2, *peaks)])
+    print_table(["Images", "Pairs per view", *(f"Peak MB, {each}" for each in fusions)], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bob", help="a Python that has bob.measure; without it, bob is left out")
-    bob = parser.parse_args().bob
+    parser.add_argument("--memory", type=int, nargs="+", metavar="FINGERS")
+    options = parser.parse_args()
+    if options.memory:
+        return measure_memory(options.memory)
+    bob = options.bob
     with tempfile.TemporaryDirectory() as folder:
         raw, out = Path(folder, "raw"), Path(folder, "out")
         run_command("simulate", raw, "--fingers", 660, "--captures", 6)

@@ -1,7 +1,9 @@
 """Reading settings, and writing files that only their owner can read, whole or not at all."""
 
 import contextlib
+import glob
 import os
+import secrets
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,10 +30,11 @@ def make_private_folder(folder: Path) -> None:
 @contextlib.contextmanager
 def replacing(path: Path, text: bool = False) -> Iterator[IO[Any]]:
     """A new file that takes the place of `path` once the block has run to its end."""
-    partial = path.with_name(f".{path.name}.partial")
-    options: dict[str, Any] = {"mode": "wb"}
+    # Each writer has its own, and a name of any length leaves room for it.
+    partial = path.with_name(f"{_stem(path)}.{secrets.token_hex(8)}.partial")
+    options: dict[str, Any] = {"mode": "xb"}
     if text:
-        options = {"mode": "w", "encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+        options = {"mode": "x", "encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
     try:
         make_private_folder(path.parent)
         with open(
@@ -50,3 +53,16 @@ def replacing(path: Path, text: bool = False) -> Iterator[IO[Any]]:
 def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
+
+
+def remove_partials(*paths: Path) -> None:
+    """Delete what killed writers have left of these files, or anywhere in these folders."""
+    ending = f".{'?' * 16}.partial"
+    for path in paths:
+        beside = path.parent.glob(glob.escape(_stem(path)) + ending)
+        for partial in [*beside, *path.rglob(f".*{ending}")]:
+            partial.unlink(missing_ok=True)
+
+
+def _stem(path: Path) -> str:
+    return f".{path.name[:50]}"

@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import caching, cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 BYTES = 64
@@ -23,11 +23,17 @@ FLOATS = BYTES // 4
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _Cache(caching.FunctionCache):
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk: the compiled kernel works all the same
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
     """Compile as a serial function that releases the GIL and is cached on disk."""
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 

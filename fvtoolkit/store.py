@@ -5,11 +5,14 @@ import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from fvtoolkit.errors import StorageError
 from fvtoolkit.files import make_private_folder
+
+Value = TypeVar("Value")
 
 
 def key_of(*inputs: object) -> str:
@@ -33,7 +36,18 @@ class Store:
     def values(self, names: Iterable[str]) -> list[bytes]:
         with self._open() as database:
             query = "SELECT value FROM items WHERE name = ?"
-            return [database.execute(query, [os.fsencode(name)]).fetchone()[0] for name in names]
+            rows = [database.execute(query, [os.fsencode(name)]).fetchone() for name in names]
+        if None in rows:
+            raise self._damaged()
+        return [value for (value,) in rows]
+
+    def load(self, names: Iterable[str], parse: Callable[[bytes], Value]) -> list[Value]:
+        """The values, parsed. One that fails its checksum is blamed on this file."""
+        values = self.values(names)
+        try:
+            return list(map(parse, values))
+        except StorageError as error:
+            raise self._damaged() from error
 
     def put(self, items: Iterable[tuple[str, str, bytes]]) -> None:
         """Store (name, key, value) triples, all or none."""
@@ -69,4 +83,7 @@ class Store:
         except (OSError, sqlite3.OperationalError) as error:
             raise StorageError(f"Cannot use {self.path}: {error}.") from error
         except sqlite3.DatabaseError as error:
-            raise StorageError(f"{self.path} is damaged. Delete it and run again.") from error
+            raise self._damaged() from error
+
+    def _damaged(self) -> StorageError:
+        return StorageError(f"{self.path} is damaged. Delete it and run again.")

@@ -1,12 +1,15 @@
 """The folder that `preprocess` makes and the later commands work in."""
 
+import contextlib
+import functools
 import json
 import os
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from fvtoolkit import preprocessing
 from fvtoolkit.container import pack, unpack
@@ -14,6 +17,7 @@ from fvtoolkit.data.labels import WORKSPACE_MARKER
 from fvtoolkit.errors import InputError, StorageError
 from fvtoolkit.files import write_bytes
 from fvtoolkit.images import read_image
+from fvtoolkit.lock import locked
 from fvtoolkit.method import Method
 from fvtoolkit.records import Capture, Finger, Quality, Shaft, views_of
 from fvtoolkit.registry import create_method, load_model
@@ -23,6 +27,8 @@ from fvtoolkit.template import Template
 FORMAT_VERSION = 1
 PICTURES = ("masks", "roi1", "roi2", "roi3")
 OK = "ok"
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,8 @@ class Workspace:
         self.folder = Path(folder)
         marker = self.folder / WORKSPACE_MARKER
         try:
-            plan = json.loads(marker.read_bytes())
+            self._plan = marker.read_bytes()
+            plan = json.loads(self._plan)
             if plan["format"] != FORMAT_VERSION:
                 raise StorageError(f"{folder} has format {plan['format']}. Upgrade fvtoolkit.")
             self.raw, self.options = Path(plan["raw"]), dict(plan["options"])
@@ -110,12 +117,21 @@ class Workspace:
         write_bytes(folder / WORKSPACE_MARKER, json.dumps(plan).encode())
         return cls(folder)
 
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[Path]:
+        """Keep other commands out, as `lock.locked` does."""
+        with locked(self.folder) as claim:
+            marker = self.folder / WORKSPACE_MARKER
+            if not marker.exists() or marker.read_bytes() != self._plan:
+                raise StorageError(f"{self.folder} has changed since it was opened. Open it again.")
+            yield claim
+
     def outcomes(self) -> dict[str, Outcome]:
         """The outcome of every capture, as it was when this was first asked."""
         if self._outcomes is None:
             if self.index.keys() != self.keys:
                 raise StorageError(f"{self.folder} is unfinished. Run 'fvtool preprocess' again.")
-            stored = map(Outcome.from_bytes, self.index.values(self.keys))
+            stored = self.index.load(self.keys, Outcome.from_bytes)
             self._outcomes = dict(zip(self.keys, stored, strict=True))
         return self._outcomes
 
@@ -181,13 +197,9 @@ class Workspace:
         """The method with the settings of its templates. Raises unless all are current."""
         store = self.template_store(create_method(name).name)
         if stored := store.keys():
-            example = Template.from_bytes(*store.values(list(stored)[:1]))
+            (example,) = store.load(list(stored)[:1], Template.from_bytes)
             trained = example.model and self.model_path(name).exists()
-            method = (
-                load_model(self.model_path(name))
-                if trained
-                else create_method(name, **example.settings)
-            )
+            method = self._trained(name) if trained else create_method(name, **example.settings)
             if stored == self.template_keys(method):
                 return method
         state = "unfinished or out of date" if stored else "missing"
@@ -200,4 +212,23 @@ class Workspace:
         """A method's templates by path. Failed captures have none."""
         method = self.current_method(name)
         store, paths = self.template_store(method.name), self.sources(method)
-        return dict(zip(paths, map(Template.from_bytes, store.values(paths)), strict=True))
+        return dict(zip(paths, store.load(paths, Template.from_bytes), strict=True))
+
+    def _trained(self, name: str) -> Method:
+        try:
+            return load_model(self.model_path(name))
+        except StorageError as error:
+            raise StorageError(
+                f"{self.model_path(name)}: {error} Run 'fvtool templates' with its --model."
+            ) from error
+
+
+def exclusive(command: Command) -> Command:
+    """Make a function hold the lock of its first argument, a workspace."""
+
+    @functools.wraps(command)
+    def holding(workspace: Workspace, *arguments: Any, **options: Any) -> Any:
+        with workspace.locked():
+            return command(workspace, *arguments, **options)
+
+    return cast(Command, holding)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import slow
@@ -5,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fvtoolkit as fv
-from fvtoolkit.evaluation import search
+from fvtoolkit.evaluation import pairs as pairs_module
+from fvtoolkit.evaluation import search, sorting
 from fvtoolkit.evaluation.pairs import Pairing
 from fvtoolkit.evaluation.result_table import as_latex, as_markdown
 from fvtoolkit.evaluation.results import average, error_versus_reject, summarise
@@ -113,6 +116,47 @@ def test_scores_that_are_all_alike_can_be_summarised(value):
     pairs = pairs_of("sessions", 6)
     result = summarise("m", "", pairs, np.full(36, value, np.float32), np.ones(12))
     assert (result.eer, result.rank1) == (0.5 if value == 1 else 1, 0)
+
+
+@given(st.lists(st.lists(st.sampled_from([-1, 0, 0, 1, 2, 3, np.inf, NAN])), min_size=1))
+def test_sorting_on_disk_equals_sorting_in_memory(tmp_path_factory, parts):
+    expected = sorted(score for part in parts for score in part if score is not NAN)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sorting, "_RUN", 4)
+        with sorting.ascending(map(np.float32, parts), tmp_path_factory.getbasetemp()) as ordered:
+            assert ordered[:].tolist() == expected
+            assert ordered.searchsorted(np.float32([1])) == np.searchsorted(expected, 1)
+
+
+@pytest.mark.parametrize("rule", ["all", "fvc", "sessions"])
+def test_figures_made_in_blocks_equal_those_made_at_once(rule, tmp_path, monkeypatch):
+    monkeypatch.setattr(pairs_module, "_BLOCK", 7)
+    monkeypatch.setattr(sorting, "_RUN", 50)
+    pairing, rng = Pairing(rule, pairs_of(rule, 30, 2).samples, "0"), np.random.default_rng(0)
+    scores = np.float32(rng.normal(size=pairing.size) + 2 * pairing.pairs.mated).round(2)
+    scores[rng.random(len(scores)) < 0.02] = NAN
+    blocks = [part.scores for part in pairing.scored(scores)]
+    quality, mated = rng.random(120), pairing.pairs.mated
+    result = summarise("m", "", pairing, blocks.__getitem__, quality, scratch=tmp_path)
+    np.testing.assert_equal(vars(result), vars(summarise("m", "", pairing.pairs, scores, quality)))
+    assert result.eer == pytest.approx(fv.evaluate(scores[mated], scores[~mated]).eer)
+
+
+def test_figures_need_far_less_memory_than_the_scores(tmp_path, monkeypatch):
+    monkeypatch.setattr(pairs_module, "_BLOCK", 16)
+    monkeypatch.setattr(sorting, "_RUN", 1 << 16)
+    labels = np.ndindex(2000, 2)  # four subjects are too few to resample, which has a fixed cost
+    pairing = Pairing("sessions", [Sample(str(f), str(s), "", str(f % 4)) for f, s in labels], "0")
+
+    def scores(block):
+        return np.random.default_rng(block).random(16 * 2000, np.float32)
+
+    tracemalloc.start()
+    result = summarise("m", "", pairing, scores, scratch=tmp_path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.eer == pytest.approx(0.5, abs=0.05)
+    assert peak < 1.5 * pairing.size  # the scores alone are four bytes each
 
 
 def test_folds_are_averaged():

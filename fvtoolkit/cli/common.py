@@ -19,6 +19,9 @@ workspace_argument = click.argument("folder", metavar="[WS]", type=PATH, require
 jobs_option = click.option(
     "--jobs", "-j", type=click.IntRange(min=1), help="Cores to use.  [default: all]"
 )
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, which shares the folders."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 cropped_option = click.option("--cropped", is_flag=True, help="The images are ROIs already.")
 tip_option = click.option(
@@ -40,14 +43,23 @@ def protocol_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def make_runner(jobs: int | None) -> "Runner":
+def make_runner(jobs: int | None, scheduler: str | None = None) -> "Runner":
+    """Call this before anything imports torch, which reads its number of threads only then."""
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS") if jobs else ():
+        given = os.environ.get(name, os.environ.get("OMP_NUM_THREADS", ""))
+        os.environ[name] = str(min(jobs, int(given)) if jobs and given.isdecimal() else jobs)
+
     import cv2
 
+    from fvtoolkit.pipeline.cluster import connect
     from fvtoolkit.pipeline.parallel import Runner
 
     cv2.setNumThreads(1)  # the runner fills the cores, with whole images
     os.environ["OPENCV_FOR_THREADS_NUM"] = "1"  # and so for its worker processes
-    return Runner(jobs, progress=True)
+    if scheduler:
+        with connect(scheduler):  # a wrong address fails before anything is changed
+            pass
+    return Runner(jobs, progress=True, scheduler=scheduler)
 
 
 def open_workspace(folder: Path | None) -> "Workspace":

@@ -33,6 +33,7 @@ from fvtoolkit.errors import InputError
     help="Contact sheets to draw, the doubtful captures first.",
 )
 @common.jobs_option
+@common.scheduler_option
 @common.json_option
 def preprocess(
     raw: Path,
@@ -44,6 +45,7 @@ def preprocess(
     tip: str | None,
     sheets: int,
     jobs: int | None,
+    scheduler: str | None,
     as_json: bool,
 ) -> None:
     """Find the fingers in RAW and write masks and ROIs to OUT.
@@ -62,10 +64,11 @@ def preprocess(
     if unmatched:
         say(f"Left out {len(unmatched):,} other images, such as {unmatched[0]!r}.")
 
-    runner = common.make_runner(jobs)
+    runner = common.make_runner(jobs, scheduler)
     workspace, new = preprocess_folder(raw, out, captures, cropped=cropped, tip=tip, runner=runner)
-    pages = write_sheets(workspace, sheets)
-    statuses = Counter(outcome.status for outcome in workspace.outcomes().values())
+    with workspace.locked():
+        pages = write_sheets(workspace, sheets)
+        statuses = Counter(outcome.status for outcome in workspace.outcomes().values())
     if as_json:
         common.print_json({"images": len(captures), "processed": new, "status": statuses})
     else:
@@ -103,6 +106,7 @@ def preprocess(
 @click.option("--set", "changes", multiple=True, metavar="METHOD.KEY=VALUE", help="Any setting.")
 @click.option("--png", is_flag=True, help="Also write the maps as pictures.")
 @common.jobs_option
+@common.scheduler_option
 @common.json_option
 def templates(
     folder: Path | None,
@@ -113,10 +117,13 @@ def templates(
     changes: tuple[str, ...],
     png: bool,
     jobs: int | None,
+    scheduler: str | None,
     as_json: bool,
     **vote: Any,
 ) -> None:
     """Extract templates in the workspace WS (default: here, or out/)."""
+    runner = common.make_runner(jobs, scheduler)
+
     from fvtoolkit.pipeline.extraction import export_pictures, extract_templates
     from fvtoolkit.registry import DEFAULT_METHODS, create_method, load_model, setting_defaults
 
@@ -139,9 +146,10 @@ def templates(
     methods += map(load_model, models)
 
     workspace = common.open_workspace(folder)
-    counts = extract_templates(workspace, methods, runner=common.make_runner(jobs))
-    for name in counts if png else ():
-        export_pictures(workspace, name)
+    with workspace.locked():
+        counts = extract_templates(workspace, methods, runner=runner)
+        for name in counts if png else ():
+            export_pictures(workspace, name)
     if as_json:
         common.print_json(
             {n: {"templates": total, "new": new} for n, (total, new) in counts.items()}

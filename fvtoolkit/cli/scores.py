@@ -54,19 +54,29 @@ _LEFT_TO_THE_REPORT = ("FNMR % at FMR 1%", "FNMR % at FMR 0.01%", "FNIR % at FPI
     help="Export one method's scores: NAME.csv for bob, NAME.txt for pyeer.",
 )
 @common.jobs_option
+@common.scheduler_option
 @common.json_option
 def match(
-    folder: Path | None, names: tuple[str, ...], jobs: int | None, as_json: bool, **options: Any
+    folder: Path | None,
+    names: tuple[str, ...],
+    jobs: int | None,
+    scheduler: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Compare the templates in WS and report error rates."""
+    runner = common.make_runner(jobs, scheduler)
+
     from fvtoolkit.evaluation.report import write_report
     from fvtoolkit.pipeline import matching
     from fvtoolkit.pipeline.overlays import draw_example
 
     workspace = common.open_workspace(folder)
-    evaluation = matching.match(workspace, names, runner=common.make_runner(jobs), **options)
-    draw = functools.partial(draw_example, workspace, evaluation.results[0].view.split(" + "))
-    _print(evaluation, write_report(evaluation, workspace.folder / "results", draw), as_json)
+    with workspace.locked():
+        evaluation = matching.match(workspace, names, runner=runner, **options)
+        draw = functools.partial(draw_example, workspace, evaluation.results[0].view.split(" + "))
+        report = write_report(evaluation, workspace.folder / "results", draw)
+    _print(evaluation, report, as_json)
 
 
 @click.command()

@@ -1,5 +1,7 @@
 """Fusion that learns from development pairs: normalised rules, weights and logistic regression."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +15,8 @@ RULES = (*FIXED_RULES, "weighted-sum", "logistic")
 _NEEDED = {"product": "min-max", "weighted-sum": "z-score", "logistic": "z-score"}
 _PENALTY = 1e-4  # separable scores would otherwise drive the weights to infinity
 _MOST_NON_MATED = 200_000
+
+Fuser = Callable[[Scores], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -32,40 +36,58 @@ class Fusion:
 
     def fuse(self, scores: Scores, development: Scores, mated: np.ndarray) -> np.ndarray:
         """Fuse `scores`, having fitted to `development`, of which `mated` marks the mated pairs."""
-        if self.normalisation:
-            scales = [fit_normalisation(self.normalisation, each, mated) for each in development]
-            scores, development = (
-                [scale(each) for scale, each in zip(scales, side, strict=True)]
-                for side in (scores, development)
-            )
+        return self.fit(development, mated)(scores)
+
+    def fit(self, development: Scores, mated: np.ndarray) -> Fuser:
+        """The function that fuses any scores of the same sources, pair by pair."""
+        if not self.normalisation:
+            return self._fit_rule(development, mated)
+        scales = [fit_normalisation(self.normalisation, each, mated) for each in development]
+
+        def normalised(scores: Scores) -> Scores:
+            return [scale(each) for scale, each in zip(scales, scores, strict=True)]
+
+        rule = self._fit_rule(normalised(development), mated)
+        return lambda scores: rule(normalised(scores))
+
+    def _fit_rule(self, development: Scores, mated: np.ndarray) -> Fuser:
         if self.rule == "weighted-sum":
             errors = [evaluate(each[mated], each[~mated]).eer for each in development]
             least = 0.5 / int(mated.sum())  # no error seen is not no error
-            return weighted_mean(scores, [1 / max(error, least) for error in errors])
+            return functools.partial(weighted_mean, weights=[1 / max(e, least) for e in errors])
         if self.rule == "logistic":
-            return _logistic(np.array(scores), np.array(development), mated)
-        return fuse_scores(scores, self.rule)
+            return _logistic(development, mated)
+        return functools.partial(fuse_scores, rule=self.rule)
 
 
-def _logistic(scores: np.ndarray, development: np.ndarray, mated: np.ndarray) -> np.ndarray:
+def _logistic(development: Scores, mated: np.ndarray) -> Fuser:
     """Log-likelihood ratios, from a model for each combination of sources that is present."""
     from sklearn.linear_model import LogisticRegression  # slow to import, and seldom needed
 
     chosen = mated | (np.random.default_rng(0).random(len(mated)) * len(mated) < _MOST_NON_MATED)
-    development, mated = development[:, chosen], mated[chosen]
-    fused = np.full(scores.shape[1], np.nan, np.float32)
-    present = ~np.isnan(scores)
-    waiting = present.any(axis=0)
-    while waiting.any():
-        sources = present[:, waiting.argmax()]
-        alike = np.all(present == sources[:, None], axis=0)
-        usable = ~np.isnan(development[sources]).any(axis=0)
+    known, mated = np.array([each[chosen] for each in development]), mated[chosen]
+
+    @functools.cache
+    def model_of(*sources: bool) -> Callable[[np.ndarray], np.ndarray]:
+        usable = ~np.isnan(known[list(sources)]).any(axis=0)
         if len(set(mated[usable])) < 2:
             raise InputError("Logistic fusion lacks mated or non-mated development pairs.")
-        inputs = development[sources][:, usable].T
+        inputs = known[list(sources)][:, usable].T
         centre, spread = inputs.mean(axis=0), inputs.std(axis=0) + 1e-12
         model = LogisticRegression(C=1 / (_PENALTY * usable.sum()), class_weight="balanced")
         model.fit((inputs - centre) / spread, mated[usable])
-        fused[alike] = model.decision_function((scores[sources][:, alike].T - centre) / spread)
-        waiting &= ~alike
-    return fused
+        return lambda scores: model.decision_function((scores.T - centre) / spread)
+
+    def fuse(parts: Scores) -> np.ndarray:
+        scores = np.array(parts)
+        fused = np.full(scores.shape[1], np.nan, np.float32)
+        present = ~np.isnan(scores)
+        waiting = present.any(axis=0)
+        while waiting.any():
+            sources = present[:, waiting.argmax()]
+            alike = np.all(present == sources[:, None], axis=0)
+            fused[alike] = model_of(*sources.tolist())(scores[sources][:, alike])
+            waiting &= ~alike
+        return fused
+
+    return fuse

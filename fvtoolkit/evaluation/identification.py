@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fvtoolkit.evaluation.metrics import OperatingPoint, evaluate
-from fvtoolkit.evaluation.pairs import CHUNK, Pairs
+from fvtoolkit.evaluation.pairs import Pairing, Pairs, PairScores, Part, directions
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,34 +29,39 @@ class Searches:
         return evaluate(np.where(self.ranks == 1, self.own, np.nan), self.strangers).at_fmr(fpir)
 
 
-def search(pairs: Pairs, scores: np.ndarray) -> Searches | None:
-    """None unless every probe was compared with every other enrolled finger."""
-    directions = [(pairs.probes, pairs.references), (pairs.references, pairs.probes)]
-    directions = directions[: 1 + pairs.symmetric]
-    is_probe, is_reference = np.zeros((2, len(pairs.samples)), np.bool_)
-    for probes, references in directions:
-        is_probe[probes] = is_reference[references] = True
-    gallery = np.unique(pairs.fingers[is_reference])
-    count = int(is_probe.sum())
-    if count * (len(gallery) - 1) > len(directions) * len(scores):
+def search(
+    pairs: Pairs | Pairing, scores: PairScores, mated: Part | None = None
+) -> Searches | None:
+    """None unless every probe was compared with every other enrolled finger.
+
+    Giving the `mated` part saves a pass over the scores.
+    """
+    if (sides := pairs.search_sides()) is None:
         return None
+    searching, gallery = sides
+    mated = mated or pairs.mated_part(scores)
 
     # NaN marks a finger that was never compared, and -inf one whose comparisons all failed.
-    best = np.full((count, len(gallery)), np.nan, scores.dtype)
-    row_start = (np.cumsum(is_probe) - 1) * len(gallery)
-    column = np.searchsorted(gallery, pairs.fingers)
-    for start in range(0, len(scores), CHUNK):
-        chunk = slice(start, start + CHUNK)
-        values = np.fmax(scores[chunk], -np.inf)
-        for probes, references in directions:
-            np.fmax.at(best.ravel(), row_start[probes[chunk]] + column[references[chunk]], values)
+    own, strangers = np.full((2, len(pairs.samples)), np.nan, np.result_type(mated.scores, "f4"))
+    for probes, _ in directions(pairs, mated.probes, mated.references):
+        np.fmax.at(own, probes, np.fmax(mated.scores, -np.inf))
 
-    is_own = np.equal.outer(pairs.fingers[is_probe], gallery)
-    if np.isnan(best[~is_own]).any():
-        return None
-    own = np.fmax.reduce(np.where(is_own, best, np.nan), axis=1)
-    others = np.where(is_own, -np.inf, best)
-    ranks = np.where(own > -np.inf, 1 + np.sum(others >= own[:, None], axis=1), np.inf)
-    strangers, enrolled = others.max(axis=1), ~np.isnan(own)
+    # A bit for each probe and finger: whether that finger scores as well as the probe's own.
+    rivals = np.zeros((len(searching), len(gallery) // 8 + 1), np.uint8)
+    row = np.searchsorted(searching, np.arange(len(pairs.samples)))
+    byte, bit = np.divmod(np.searchsorted(gallery, pairs.fingers), 8)
+    flag = (1 << bit).astype(np.uint8)
+    to_beat = np.where(own > -np.inf, own, np.nan)
+    for part in pairs.scored(scores):
+        values = np.where(part.mated, np.nan, part.scores)
+        for probes, references in directions(pairs, part.probes, part.references):
+            np.fmax.at(strangers, probes, values)
+            beaten = np.flatnonzero(values >= to_beat[probes])
+            others = references[beaten]
+            np.bitwise_or.at(rivals, (row[probes[beaten]], byte[others]), flag[others])
+
+    own, strangers = own[searching], strangers[searching]
+    ranks = np.where(own > -np.inf, 1 + np.bitwise_count(rivals, out=rivals).sum(axis=1), np.inf)
     strangers[strangers == -np.inf] = np.nan
+    enrolled = ~np.isnan(own)
     return Searches(ranks[enrolled], own[enrolled], strangers, len(gallery))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fvtoolkit.errors import InputError
+from fvtoolkit.evaluation.sorting import Ascending
 
 
 class OperatingPoint(NamedTuple):
@@ -23,7 +24,7 @@ class Performance:
     """The error rates of two sets of scores, as fractions. Failed pairs count as rejections."""
 
     mated: np.ndarray = field(repr=False)  # ascending, without the failed pairs
-    non_mated: np.ndarray = field(repr=False)
+    non_mated: Ascending = field(repr=False)
     mated_count: int
     non_mated_count: int
 
@@ -65,7 +66,8 @@ class Performance:
         allowed = (np.asarray(fmrs) * self.non_mated_count + 1e-9).astype(np.int64)
         thresholds = np.full(allowed.shape, -np.inf)
         binding = allowed < len(self.non_mated)
-        thresholds[binding] = np.nextafter(self.non_mated[-1 - allowed[binding]], np.inf)
+        highest = [self.non_mated[-1 - count] for count in allowed[binding]]
+        thresholds[binding] = np.nextafter(np.array(highest, self.non_mated.dtype), np.inf)
         return thresholds
 
     @functools.cached_property
@@ -77,8 +79,8 @@ class Performance:
         below, beyond = [], []
         for scores in self.mated, self.non_mated:
             index = bisect.bisect_left(scores, True, key=crossed)
-            below += list(scores[:index][-1:])
-            beyond += list(scores[index:][:1])
+            below += list(scores[max(index - 1, 0) : index])
+            beyond += list(scores[index : index + 1])
         last = max(below, default=-math.inf)
         first = min(beyond) if beyond else np.nextafter(last, np.inf)
         return self.at_threshold(last), self.at_threshold(first)
@@ -96,10 +98,10 @@ def evaluate(mated: ArrayLike, non_mated: ArrayLike) -> Performance:
     return Performance(kept[0], kept[1], len(sets[0]), len(sets[1]))
 
 
-def _count_from(ascending: np.ndarray, thresholds: ArrayLike) -> np.ndarray:
+def _count_from(ascending: Ascending, thresholds: ArrayLike) -> np.ndarray:
     # Searching with a wider type than the scores' own would convert every score first.
     exact = np.asarray(thresholds, np.float64)
     with np.errstate(over="ignore"):
         narrow = exact.astype(ascending.dtype)
         narrow = np.where(narrow < exact, np.nextafter(narrow, np.inf), narrow)
-    return len(ascending) - np.searchsorted(ascending, narrow)
+    return len(ascending) - ascending.searchsorted(narrow)

@@ -92,8 +92,7 @@ def set_aside(fold: Fold, seed: int, training_is_fresh: bool) -> tuple[Pairing, 
 
 
 def require_both_kinds(pairing: Pairing, purpose: str) -> None:
-    mated = pairing.pairs.mated
-    if mated.all() or not mated.any():
+    if not 0 < sum(int(mated.sum()) for *_, mated in pairing.sides()) < pairing.size:
         fingers = len({sample.identity for sample in pairing.samples})
         raise InputError(
             f"{purpose} needs two fingers, and two captures of one of them, but has "

@@ -4,6 +4,7 @@ import base64
 import importlib.metadata
 import json
 import platform
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from fvtoolkit.files import write_bytes
 from fvtoolkit.tables import write_table
 
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-image")
+_drawing = threading.Lock()  # matplotlib's settings and fonts belong to the whole process
 
 
 def write_report(
@@ -34,10 +36,10 @@ def write_report(
     for suffix, text in texts.items():
         write_bytes(folder / f"results.{suffix}", text.encode(errors="backslashreplace"))
 
-    figures = {}
-    for name, figure in draw_figures(evaluation.results):
-        figures[name] = as_svg(figure)
-        write_bytes(folder / "figures" / f"{name}.svg", figures[name])
+    with _drawing:
+        figures = {name: as_svg(figure) for name, figure in draw_figures(evaluation.results)}
+    for name, svg in figures.items():
+        write_bytes(folder / "figures" / f"{name}.svg", svg)
     for name in {"cmc", "error-versus-reject"} - set(figures):  # left by an earlier run
         (folder / "figures" / f"{name}.svg").unlink(missing_ok=True)
 

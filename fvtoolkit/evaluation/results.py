@@ -1,14 +1,16 @@
 """What is kept of each row of scores: its figures, and enough to draw it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fvtoolkit.evaluation.identification import search
-from fvtoolkit.evaluation.metrics import OperatingPoint, Performance, evaluate
-from fvtoolkit.evaluation.pairs import Pairs
+from fvtoolkit.evaluation.metrics import OperatingPoint, Performance
+from fvtoolkit.evaluation.pairs import Pairing, Pairs, PairScores, Part
+from fvtoolkit.evaluation.sorting import ascending
 from fvtoolkit.evaluation.uncertainty import eer_interval
 from fvtoolkit.records import Sample
 
@@ -103,20 +105,30 @@ def summarise_scores(method: str, view: str, performance: Performance) -> Result
 def summarise(
     method: str,
     view: str,
-    pairs: Pairs,
-    scores: np.ndarray,
+    pairs: Pairs | Pairing,
+    scores: PairScores,
     quality: np.ndarray | None = None,
     searchable: bool = True,
+    scratch: Path | None = None,
 ) -> Result:
-    """All figures. `quality` has a value for each sample, NaN if it has no usable capture."""
-    performance = evaluate(scores[pairs.mated], scores[~pairs.mated])
-    result = replace(
-        summarise_scores(method, view, performance),
-        eer_interval=eer_interval(pairs, scores, performance),
-        worst_mated=_worst(pairs, scores, performance.mated[:500], mated=True),
-        worst_non_mated=_worst(pairs, scores, performance.non_mated[-500:], mated=False),
-    )
-    if searchable and (searches := search(pairs, scores)):
+    """All figures. `quality` has a value for each sample, NaN if it has no usable capture.
+
+    With a `scratch` folder to sort in, only the mated pairs are ever in memory all at once.
+    """
+    mated = pairs.mated_part(scores)
+    others = (part.scores[~part.mated] for part in pairs.scored(scores))
+    with ascending([mated.scores], None) as genuine, ascending(others, scratch) as impostors:
+        count = len(mated.scores)
+        performance = Performance(genuine[:], impostors, count, pairs.size - count)
+        result = replace(
+            summarise_scores(method, view, performance),
+            eer_interval=eer_interval(pairs, scores, performance, mated),
+            worst_mated=_worst(pairs.samples, [mated], genuine[:500], mated=True),
+            worst_non_mated=_worst(
+                pairs.samples, pairs.scored(scores), impostors[-500:], mated=False
+            ),
+        )
+    if searchable and (searches := search(pairs, scores, mated)):
         enough = FPIR * len(searches.strangers) >= 1
         result = replace(
             result,
@@ -126,11 +138,11 @@ def summarise(
         )
     if quality is not None:
         known = np.nan_to_num(quality)
-        worse = np.minimum(known[pairs.probes[pairs.mated]], known[pairs.references[pairs.mated]])
+        worse = np.minimum(known[mated.probes], known[mated.references])
         result = replace(
             result,
             failure_to_acquire=float(np.isnan(quality).mean()),
-            error_versus_reject=error_versus_reject(scores[pairs.mated], worse),
+            error_versus_reject=error_versus_reject(mated.scores, worse),
         )
     return result
 
@@ -161,16 +173,22 @@ def average(folds: Sequence[Result]) -> Result:
     return replace(folds[0], **figures, at_fmr=at_fmr, eer_interval=None, fold_eers=eers)
 
 
-def _worst(pairs: Pairs, scores: np.ndarray, extremes: np.ndarray, mated: bool) -> list[Example]:
+def _worst(
+    samples: Sequence[Sample], parts: Iterable[Part], extremes: np.ndarray, mated: bool
+) -> list[Example]:
     """The most misleading pairs, no finger twice. `extremes` are their scores, ascending."""
     if not len(extremes):
         return []
-    positions = np.flatnonzero((scores >= extremes[0]) & (scores <= extremes[-1]))
-    positions = positions[pairs.mated[positions] == mated][: 10 * len(extremes)]
+    found, room = [], 10 * len(extremes)
+    for part in parts:
+        within = (part.scores >= extremes[0]) & (part.scores <= extremes[-1])
+        found.append(part.take(np.flatnonzero(within & (part.mated == mated))[:room]))
+        room -= len(found[-1].scores)
+    probes, references, _, scores = Part.join(found)
     examples: list[Example] = []
     shown: set[str] = set()
-    for at in positions[np.argsort(scores[positions] * (1 if mated else -1))]:
-        probe, reference = pairs.samples[pairs.probes[at]], pairs.samples[pairs.references[at]]
+    for at in np.argsort(scores * (1 if mated else -1)):
+        probe, reference = samples[probes[at]], samples[references[at]]
         if len(examples) < _WORST and shown.isdisjoint({probe.identity, reference.identity}):
             shown |= {probe.identity, reference.identity}
             examples.append(Example(probe, reference, float(scores[at])))

@@ -10,7 +10,7 @@ import numpy as np
 
 from fvtoolkit.errors import InputError
 from fvtoolkit.evaluation.metrics import evaluate
-from fvtoolkit.evaluation.pairs import CHUNK, MAX_PAIRS, Pairs
+from fvtoolkit.evaluation.pairs import MAX_PAIRS, Comparisons, Pairs, PairScores
 from fvtoolkit.evaluation.results import Evaluation, summarise, summarise_scores
 from fvtoolkit.files import replacing
 from fvtoolkit.records import Sample
@@ -26,23 +26,23 @@ COLUMNS = (
 Row = tuple[int, Sequence[str]]  # a line number, and cells in the order of COLUMNS
 
 
-def write_scores(path: Path, pairs: Pairs, scores: np.ndarray) -> None:
+def write_scores(path: Path, pairs: Comparisons, scores: PairScores) -> None:
     """bob's CSV, or for `NAME.txt` pyeer's `NAME-mated.txt` and `NAME-non-mated.txt`."""
     if path.suffix.lower() == ".txt":
         # pyeer knows no failures, so they become a score below all others.
-        scores = np.nan_to_num(scores, nan=np.fmin.reduce(scores, initial=0) - 1)
-        for kind, chosen in ("mated", pairs.mated), ("non-mated", ~pairs.mated):
+        failed = min(np.fmin.reduce(part.scores, initial=0) for part in pairs.scored(scores)) - 1
+        for kind, mated in ("mated", True), ("non-mated", False):
             with replacing(path.with_stem(f"{path.stem}-{kind}"), text=True) as file:
-                np.savetxt(file, scores[chosen], "%.9g")
+                for part in pairs.scored(scores):
+                    chosen = part.scores[part.mated == mated]
+                    np.savetxt(file, np.nan_to_num(chosen, nan=failed), "%.9g")
         return
     names = [(as_text(sample.name), as_text(sample.identity)) for sample in pairs.samples]
     with replacing(path, text=True) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
-        for start in range(0, len(scores), CHUNK):
-            columns = (
-                a[start : start + CHUNK].tolist() for a in (pairs.probes, pairs.references, scores)
-            )
+        for part in pairs.scored(scores):
+            columns = part.probes.data, part.references.data, part.scores.data
             # Nine digits tell any two single-precision scores apart.
             writer.writerows(
                 (*names[p], *names[r], f"{s:.9g}") for p, r, s in zip(*columns, strict=True)

@@ -8,16 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from fvtoolkit.errors import InputError
-from fvtoolkit.files import write_bytes
+from fvtoolkit.files import remove_partials, write_bytes
 from fvtoolkit.images import encode_png
+from fvtoolkit.lock import require_claim
 from fvtoolkit.method import Method
 from fvtoolkit.pipeline.parallel import Runner, batches
+from fvtoolkit.pipeline.parcels import Parcel
 from fvtoolkit.template import Template
-from fvtoolkit.workspace import Outcome, Workspace
+from fvtoolkit.workspace import Outcome, Workspace, exclusive
 
 Sources = Mapping[str, Sequence[str]]
 
 
+@exclusive
 def extract_templates(
     workspace: Workspace, methods: Sequence[Method], *, runner: Runner = Runner()
 ) -> dict[str, tuple[int, int]]:
@@ -46,47 +49,55 @@ def extract_templates(
         if stale[method]:  # exported pictures would no longer show these templates
             shutil.rmtree(workspace.folder / "templates" / method.name, ignore_errors=True)
 
-    for own_threads in (False, True):
-        todo = {
-            method: {path: sources[method][path] for path in stale[method]}
-            for method in methods
-            if method.own_threads == own_threads
-        }
+    # Methods that go together share each finger's loading. Networks go one by one, for memory.
+    together = [method for method in methods if not method.own_threads]
+    for team in together, *([method] for method in methods if method.own_threads):
+        todo = {method: {path: sources[method][path] for path in stale[method]} for method in team}
         groups = batches([p for p in workspace.keys if any(p in paths for paths in todo.values())])
-        tasks = (_task(workspace, group, todo) for group in groups)
-        chosen = replace(runner, jobs=1) if own_threads else runner
-        for made in chosen.run("Extracting", _extract_batch, tasks, len(groups)):
-            for method, templates in zip(todo, made, strict=True):
-                stores[method].put((p, keys[method][p], each) for p, each in templates.items())
+        chosen = runner if team is together else replace(runner, jobs=1)
+        with workspace.locked() as claim:
+            tasks = ((claim, *_task(workspace, group, todo)) for group in groups)
+            for made in chosen.run("Extracting", _extract_batch, tasks, len(groups)):
+                for method, templates in zip(todo, made, strict=True):
+                    stores[method].put((p, keys[method][p], each) for p, each in templates.items())
+    remove_partials(workspace.folder / "templates")
     return {method.name: (len(keys[method]), len(stale[method])) for method in methods}
 
 
 def _task(
     workspace: Workspace, group: Sequence[str], todo: Mapping[Method, Sources]
-) -> tuple[dict[str, tuple[Outcome, Path]], Mapping[Method, Sources]]:
-    work = {method: {p: paths[p] for p in group if p in paths} for method, paths in todo.items()}
+) -> tuple[dict[str, tuple[Outcome, Path]], Mapping[Parcel, Sources]]:
+    work = {
+        Parcel(method, workspace.model_path(method.name).absolute()): {
+            path: sources[path] for path in group if path in sources
+        }
+        for method, sources in todo.items()
+    }
     needed = {path for sources in work.values() for views in sources.values() for path in views}
     outcomes = workspace.outcomes()
     return {p: (outcomes[p], workspace.picture("roi1", p).absolute()) for p in needed}, work
 
 
 def _extract_batch(
-    captures: Mapping[str, tuple[Outcome, Path]], work: Mapping[Method, Sources]
+    claim: Path, captures: Mapping[str, tuple[Outcome, Path]], work: Mapping[Parcel, Sources]
 ) -> list[dict[str, bytes]]:
+    require_claim(claim)
     fingers = {path: outcome.finger(roi1) for path, (outcome, roi1) in captures.items()}
     made = []
-    for method, sources in work.items():
-        templates = method.extract_many([fingers[p] for views in sources.values() for p in views])
+    for parcel, sources in work.items():
+        inputs = [fingers[path] for views in sources.values() for path in views]
+        templates = parcel.method.extract_many(inputs)
         made.append({p: each.to_bytes() for p, each in zip(sources, templates, strict=True)})
     return made
 
 
+@exclusive
 def export_pictures(workspace: Workspace, name: str) -> None:
     """Write each map in a method's templates as `templates/METHOD/ARRAY/PATH.png`."""
     store = workspace.template_store(name)
     for group in batches(list(store.keys())):
-        for path, content in zip(group, store.values(group), strict=True):
-            for label, array in Template.from_bytes(content).arrays.items():
+        for path, template in zip(group, store.load(group, Template.from_bytes), strict=True):
+            for label, array in template.arrays.items():
                 if array.dtype == np.bool_:
                     picture = encode_png(array.reshape(-1, array.shape[-1]))
                     write_bytes(workspace.picture(f"templates/{name}/{label}", path), picture)

@@ -15,16 +15,18 @@ from fvtoolkit.evaluation.protocols import (
 )
 from fvtoolkit.evaluation.results import Evaluation, Result, average, summarise
 from fvtoolkit.evaluation.score_files import write_scores
+from fvtoolkit.files import remove_partials
 from fvtoolkit.method import GalleryMethod, Method
 from fvtoolkit.pipeline.parallel import Runner
 from fvtoolkit.pipeline.rows import FUSED, Row, RowMaker
 from fvtoolkit.pipeline.scoring import Scorer
 from fvtoolkit.records import samples_of
-from fvtoolkit.workspace import OK, Workspace
+from fvtoolkit.workspace import OK, Workspace, exclusive
 
 MAX_SUBSET_VIEWS = 6
 
 
+@exclusive
 def match(
     workspace: Workspace,
     methods: Sequence[str] = (),
@@ -76,7 +78,8 @@ def match(
             result = _summarise(row, maker, views)
             by_row[result.method, result.view].append(result)
     if scores_file:
-        write_scores(scores_file, maker.test.pairs, row.scores)
+        write_scores(scores_file, maker.test, row.scores)
+    remove_partials(workspace.folder / "results")
 
     results = sorted(map(average, by_row.values()), key=lambda r: (r.eer, r.view != FUSED))
     settings = {
@@ -169,11 +172,12 @@ def _row_maker(
 def _summarise(row: Row, maker: RowMaker, views: Sequence[str]) -> Result:
     method = row.methods[0].name if len(row.methods) == 1 else FUSED
     view = FUSED if len(row.views) == len(views) > 1 else " + ".join(row.views)
-    pairs = maker.test.pairs
+    pairs = maker.test
     # A gallery method's score belongs to the probe, so it cannot stand for the reverse pair.
     one_way = any(isinstance(each, GalleryMethod) for each in row.methods)
     quality = maker.scorer.quality(pairs.samples, row.views)
-    return summarise(method, view, pairs, row.scores, quality, not (one_way and pairs.symmetric))
+    searchable = not (one_way and pairs.symmetric)
+    return summarise(method, view, pairs, row.scores, quality, searchable, maker.scorer.cache)
 
 
 def _notes(

@@ -1,5 +1,9 @@
-"""Running batches on all cores, with a progress bar."""
+"""Running batches on all cores or on a cluster, with a progress bar."""
 
+import contextlib
+import functools
+import multiprocessing
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,6 +15,8 @@ import joblib
 from rich.console import Console
 from rich.progress import track
 
+from fvtoolkit.pipeline.cluster import connect
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -18,14 +24,20 @@ Result = TypeVar("Result")
 _WORTH_PROCESSES = 100
 _TASKS_PER_PROCESS = 8
 _GRACE_SECONDS = 5
+_TASKS_PER_CLUSTER_THREAD = 2  # one at work and one on its way
+_FIRST_PROCESS = os.getpid()
 
 
 @dataclass(frozen=True)
 class Runner:
-    """How work is run: on how many cores (by default all), and whether a terminal shows it."""
+    """How work is run: on how many cores (by default all), and whether a terminal shows it.
+
+    With the address of a Dask `scheduler`, all of its workers do the work instead.
+    """
 
     jobs: int | None = None
     progress: bool = False
+    scheduler: str | None = None
 
     def run(
         self,
@@ -39,22 +51,42 @@ class Runner:
 
         Work that is `mostly_python`, with only short kernels, gains nothing from threads.
         """
-        useful = count // _TASKS_PER_PROCESS if mostly_python else count
-        jobs = min(self.jobs or joblib.cpu_count(), max(useful, 1))
-        prefer = "processes" if mostly_python or count >= _WORTH_PROCESSES else "threads"
-        parallel = joblib.Parallel(jobs, prefer=prefer, return_as="generator", batch_size=1)
-        others = set(threading.enumerate())
-        results = shown = parallel(joblib.delayed(function)(*task) for task in tasks)
-        workers = [t for t in set(threading.enumerate()) - others if isinstance(t, DummyProcess)]
-        if self.progress and count and sys.stderr.isatty():
-            shown = track(results, title, count, console=Console(stderr=True), transient=True)
-        try:
-            yield from shown
-        finally:
-            results.close()
+        workers: list[threading.Thread] = []
+        with contextlib.ExitStack() as stack:
             # joblib abandons its threads, and one still inside OpenCV at exit aborts the process.
-            for worker in workers:
-                worker.join(_GRACE_SECONDS)
+            stack.callback(_join, workers)
+            if self.scheduler and count:
+                cluster = stack.enter_context(connect(self.scheduler))
+                function = functools.partial(cluster.call, function)
+                jobs, processes = min(_TASKS_PER_CLUSTER_THREAD * cluster.threads, count), False
+            else:
+                useful = count // _TASKS_PER_PROCESS if mostly_python else count
+                jobs = min(self.jobs or joblib.cpu_count(), max(useful, 1))
+                processes = (mostly_python or count >= _WORTH_PROCESSES) and _owns_the_processes()
+            with (
+                joblib.parallel_config("loky", inner_max_num_threads=1)
+                if processes
+                else joblib.parallel_config("threading")
+            ):
+                parallel = joblib.Parallel(jobs, return_as="generator", batch_size=1)
+            others = set(threading.enumerate())
+            results = shown = parallel(joblib.delayed(function)(*task) for task in tasks)
+            stack.callback(results.close)
+            workers += [t for t in set(threading.enumerate()) - others if type(t) is DummyProcess]
+            if self.progress and count and sys.stderr.isatty():
+                shown = track(results, title, count, console=Console(stderr=True), transient=True)
+            yield from shown
+
+
+def _owns_the_processes() -> bool:
+    """joblib has one pool. An error in one thread would stop it for all, and a fork's is dead."""
+    forked = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process()
+    return not forked and threading.current_thread() is threading.main_thread()
+
+
+def _join(workers: Iterable[threading.Thread]) -> None:
+    for worker in workers:
+        worker.join(_GRACE_SECONDS)
 
 
 def batches(items: Sequence[Item], size: int = 64) -> list[Sequence[Item]]:

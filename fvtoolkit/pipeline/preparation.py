@@ -9,9 +9,10 @@ from pathlib import Path
 from fvtoolkit import preprocessing
 from fvtoolkit.data.labels import WORKSPACE_MARKER
 from fvtoolkit.data.manifest import COLUMNS
-from fvtoolkit.errors import CaptureError, InputError
-from fvtoolkit.files import write_bytes
+from fvtoolkit.errors import CaptureError, InputError, StorageError
+from fvtoolkit.files import remove_partials, write_bytes
 from fvtoolkit.images import encode_png
+from fvtoolkit.lock import locked, require_claim
 from fvtoolkit.pipeline.parallel import Runner, batches
 from fvtoolkit.preprocessing.orientation import nearest_tip, tip_angle
 from fvtoolkit.records import Capture, Quality, Shaft
@@ -37,21 +38,23 @@ def preprocess_folder(
     if tip is not None:
         tip_angle(tip)
     _check_destination(raw, out)
-    previous = Workspace(out) if (out / WORKSPACE_MARKER).exists() else None
     keys = {
         path: key_of(preprocessing.REVISION, cropped, tip, picture, _fingerprint(raw / path))
         for path, picture in name_pictures(capture.path for capture in captures).items()
     }
-    if previous:
-        _remove_outdated(previous, keys)
-    workspace = Workspace.create(out, raw, captures, keys, {"cropped": cropped, "tip": tip})
+    with locked(out):
+        if (out / WORKSPACE_MARKER).exists():
+            _remove_outdated(Workspace(out), keys)
+        workspace = Workspace.create(out, raw, captures, keys, {"cropped": cropped, "tip": tip})
 
-    stale = _without_pictures(workspace) + workspace.index.keep_current(keys)
-    _process(workspace, dict.fromkeys(stale, tip), cropped, runner)
-    if tip is None and not cropped and (turns := _turns_by_vote(captures, workspace.outcomes())):
-        _process(workspace, turns, cropped, runner)
-        workspace = Workspace(out)
-    _write_samples(workspace)
+        stale = _without_pictures(workspace) + workspace.index.keep_current(keys)
+        _process(workspace, dict.fromkeys(stale, tip), cropped, runner)
+        by_vote = tip is None and not cropped
+        if by_vote and (turns := _turns_by_vote(captures, workspace.outcomes())):
+            _process(workspace, turns, cropped, runner)
+            workspace = Workspace(out)
+        _write_samples(workspace)
+        remove_partials(*(out / name for name in (*_OWN_NAMES, WORKSPACE_MARKER)))
     return workspace, len(set(stale))
 
 
@@ -93,8 +96,8 @@ def _without_pictures(workspace: Workspace) -> list[str]:
     """The good captures of which a picture has been deleted."""
     done = [path for path in workspace.index.keys() if path in workspace.keys]  # noqa: SIM118
     lacking = [p for p in done if not all(workspace.picture(kind, p).exists() for kind in PICTURES)]
-    stored = workspace.index.values(lacking)
-    return [p for p, value in zip(lacking, stored, strict=True) if Outcome.from_bytes(value).shaft]
+    stored = workspace.index.load(lacking, Outcome.from_bytes)
+    return [path for path, outcome in zip(lacking, stored, strict=True) if outcome.shaft]
 
 
 def _process(
@@ -103,35 +106,40 @@ def _process(
     # The record goes first and comes back last, so it never vouches for half-replaced pictures.
     workspace.index.discard(tips)
     groups = batches(list(tips))
-    tasks = (
-        (
-            [(workspace.raw / path, workspace.picture_names[path], tips[path]) for path in group],
-            workspace.folder.resolve(),
-            cropped,
-        )
-        for group in groups
-    )
-    results = runner.run("Preprocessing", _process_batch, tasks, len(groups), mostly_python=True)
-    for group, records in zip(groups, results, strict=True):
-        workspace.index.put(
-            zip(group, map(workspace.keys.__getitem__, group), records, strict=True)
-        )
+
+    def image(path: str) -> tuple[Path, bool, str, str | None]:
+        file = workspace.raw / path
+        return file, bool(_fingerprint(file)), workspace.picture_names[path], tips[path]
+
+    with workspace.locked() as claim:
+        tasks = ((claim, list(map(image, group)), cropped) for group in groups)
+        made = runner.run("Preprocessing", _process_batch, tasks, len(groups), mostly_python=True)
+        for group, records in zip(groups, made, strict=True):
+            workspace.index.put(
+                zip(group, map(workspace.keys.__getitem__, group), records, strict=True)
+            )
 
 
 def _process_batch(
-    images: Sequence[tuple[Path, str, str | None]], folder: Path, cropped: bool
+    claim: Path, images: Sequence[tuple[Path, bool, str, str | None]], cropped: bool
 ) -> list[bytes]:
     outcomes = []
-    for path, name, tip in images:
+    for path, exists, name, tip in images:
+        if exists and not _fingerprint(path):  # it must not be recorded as a missing capture
+            raise StorageError(
+                f"A worker does not see {path}. All workers must share its folder, at that path."
+            )
         try:
             finger = preprocessing.preprocess(path, cropped=cropped, tip=tip)
         except CaptureError as error:
             outcomes.append(Outcome(error.failure, error.detail))
             continue
+        require_claim(claim)
         pictures = finger.mask, finger.roi1, finger.roi2, finger.roi3
         for kind, picture in zip(PICTURES, pictures, strict=True):
             # Deflating grey images would take as long as all the rest, to save two thirds.
-            write_bytes(folder.joinpath(kind, name), encode_png(picture, compress=kind == "masks"))
+            content = encode_png(picture, compress=kind == "masks")
+            write_bytes(claim.parent.joinpath(kind, name), content)
         outcomes.append(Outcome(OK, "", finger.shaft, finger.quality, finger.digest))
     return [outcome.to_bytes() for outcome in outcomes]
 

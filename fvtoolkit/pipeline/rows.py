@@ -1,5 +1,6 @@
 """The rows of one fold: each method in each view, and the fusions of both."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fvtoolkit.evaluation.fitted_fusion import Fusion
-from fvtoolkit.evaluation.pairs import Pairing
+from fvtoolkit.evaluation.fitted_fusion import Fuser, Fusion
+from fvtoolkit.evaluation.pairs import BlockScores, Pairing
 from fvtoolkit.fusion.scores import fuse_scores
 from fvtoolkit.method import Method
 from fvtoolkit.pipeline.scoring import Scorer
@@ -19,7 +20,7 @@ FUSED = "fused"
 class Row(NamedTuple):
     methods: Sequence[Method]
     views: Sequence[str]
-    scores: np.ndarray
+    scores: BlockScores  # read and fused whenever a block is asked for
     development: np.ndarray | None
 
 
@@ -53,24 +54,26 @@ class RowMaker:
             yield self._fuse([self._on_one_scale(row) for row in complete], methods, views)
 
     def _single(self, method: Method, view: str) -> Row:
-        def scores(pairing: Pairing, role: str) -> np.ndarray:
-            return self.scorer.scores(method, pairing, view, self.enrol_views, self.slot + role)
+        def source(role: str) -> tuple[str, Sequence[str], str]:
+            return view, self.enrol_views, self.slot + role
 
-        development = scores(self.development, "development") if self.development else None
-        return Row([method], [view], scores(self.test, "test"), development)
+        known = None
+        if self.development:
+            known = self.scorer.scores(method, self.development, *source("development"))
+        return Row([method], [view], self.scorer.blocks(method, self.test, *source("test")), known)
 
     def _on_one_scale(self, row: Row) -> Row:
         """Without development pairs, a method's own figures for non-mated scores serve."""
         mean, deviation = row.methods[0].score_scale
-        return row if self.development else row._replace(scores=(row.scores - mean) / deviation)
+        scaled = row._replace(scores=lambda block: (row.scores(block) - mean) / deviation)
+        return row if self.development else scaled
 
     def _fuse(self, parts: Sequence[Row], methods: Sequence[Method], views: Sequence[str]) -> Row:
         assert self.fusion is not None
-        scores = [part.scores for part in parts]
-        if self.development is None:
-            return Row(methods, views, fuse_scores(scores, self.fusion.rule), None)
-        known = [part.development for part in parts if part.development is not None]
-        fused = (
-            self.fusion.fuse(side, known, self.development.pairs.mated) for side in (scores, known)
-        )
-        return Row(methods, views, *fused)
+        fuse: Fuser = functools.partial(fuse_scores, rule=self.fusion.rule)
+        fused = None
+        if self.development:
+            known = [part.development for part in parts if part.development is not None]
+            fuse = self.fusion.fit(known, self.development.pairs.mated)
+            fused = fuse(known)
+        return Row(methods, views, lambda block: fuse([p.scores(block) for p in parts]), fused)

@@ -1,18 +1,23 @@
 """The scores of a workspace's templates for the pairs of a protocol, kept between runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fvtoolkit.evaluation.pairs import Block, Pairing
+from fvtoolkit.evaluation.pairs import BlockScores, Pairing
 from fvtoolkit.fusion.scores import fuse_scores
+from fvtoolkit.lock import require_claim
 from fvtoolkit.method import GalleryMethod, Method
 from fvtoolkit.pipeline.parallel import Runner
+from fvtoolkit.pipeline.parcels import Parcel
 from fvtoolkit.records import Sample, views_of
 from fvtoolkit.store import Store, key_of
 from fvtoolkit.template import Template
 from fvtoolkit.workspace import Workspace
+
+_REFERENCES_AT_ONCE = 1024
 
 
 class Scorer:
@@ -20,6 +25,7 @@ class Scorer:
 
     def __init__(self, workspace: Workspace, runner: Runner) -> None:
         self.workspace, self.runner = workspace, runner
+        self.cache = workspace.folder / "results" / "cache"
         self.outcomes = workspace.outcomes()
         self.views = views_of(workspace.captures)
         good = (capture for capture in workspace.captures if self.outcomes[capture.path].shaft)
@@ -39,77 +45,90 @@ class Scorer:
     def scores(
         self, method: Method, pairing: Pairing, view: str, enrolled: Sequence[str], slot: str
     ) -> np.ndarray:
+        """All the scores of `blocks` in one array."""
+        with self.workspace.locked():
+            block = self.blocks(method, pairing, view, enrolled, slot)
+            return np.concatenate([np.empty(0, "f4"), *map(block, range(pairing.block_count))])
+
+    def blocks(
+        self, method: Method, pairing: Pairing, view: str, enrolled: Sequence[str], slot: str
+    ) -> BlockScores:
         """Probes in one view against the best of the enrolled views, by default the same one.
 
-        `slot` names the pairing in the cache, where its successor will replace it.
+        `slot` names the pairing in the cache, where its successor will replace it. Blocks are read
+        from there, so keep the workspace locked while they are in use.
         """
-        each = [self._scores(method, pairing, view, other, slot) for other in enrolled or [view]]
-        return fuse_scores(each, "max")
+        caches = [self._cached(method, pairing, view, other, slot) for other in enrolled or [view]]
+        return lambda number: fuse_scores(
+            [np.frombuffer(cache.values([str(number)])[0], "<f4") for cache in caches], "max"
+        )
 
-    def _scores(
+    def _cached(
         self, method: Method, pairing: Pairing, view: str, enrolled: str, slot: str
-    ) -> np.ndarray:
+    ) -> Store:
         keys = self.workspace.template_keys(method)
         sides = [
             [path if path in keys else "" for path in self.paths(pairing.samples, each)]
             for each in (view, enrolled)
         ]
         key = key_of([[keys.get(path) for path in side] for side in sides], pairing.key)
-        spans = {str(index): block.span for index, block in enumerate(pairing.blocks())}
-        name = key_of(method.name, view, enrolled, slot)
-        cache = Store(self.workspace.folder / "results" / "cache" / f"{name}.db")
+        cache = Store(self.cache / f"{key_of(method.name, view, enrolled, slot)}.db")
+        templates = Store(self.workspace.template_store(method.name).path.absolute())
+        parcel = Parcel(method, self.workspace.model_path(method.name).absolute())
 
-        if missing := cache.keep_current(dict.fromkeys(spans, key)):
-            blocks = (b for index, b in enumerate(pairing.blocks()) if str(index) in missing)
-            tasks = self._tasks(method, pairing, blocks, *sides)
-            results = self.runner.run(f"Matching {method.name}", _score_block, tasks, len(missing))
-            for index, block_scores in zip(missing, results, strict=True):
-                cache.put([(index, key, block_scores)])
-        scores = np.empty(pairing.size, np.float32)
-        for index, span in spans.items():
-            scores[span] = np.frombuffer(cache.values([index])[0], "<f4")
-        return scores
-
-    def _tasks(
-        self,
-        method: Method,
-        pairing: Pairing,
-        blocks: Iterator[Block],
-        probes: Sequence[str],
-        references: Sequence[str],
-    ) -> Iterator[tuple[Any, ...]]:
-        paths = [path for path in dict.fromkeys([*probes, *references]) if path]
-        stored = dict(
-            zip(paths, self.workspace.template_store(method.name).values(paths), strict=True)
-        )
-        for block in blocks:
-            used = block.wanted.any(axis=0) | isinstance(method, GalleryMethod)
-            enrolled = pairing.references[used]
-            yield (
-                method,
-                [stored.get(probes[index]) for index in block.probes],
-                [stored.get(references[index]) for index in enrolled],
-                block.wanted[:, used],
-                pairing.fingers[enrolled],
-                np.equal.outer(block.probes, enrolled),
+        with self.workspace.locked() as claim:
+            missing = cache.keep_current(dict.fromkeys(map(str, range(pairing.block_count)), key))
+            tasks = (
+                (claim, parcel, templates, *_block_task(method, pairing, int(number), *sides))
+                for number in missing
             )
+            title = f"Matching {method.name}"
+            results = self.runner.run(title, _score_block, tasks, len(missing)) if missing else ()
+            for number, block_scores in zip(missing, results, strict=True):
+                cache.put([(number, key, block_scores)])
+        return cache
+
+
+def _block_task(
+    method: Method, pairing: Pairing, number: int, probes: Sequence[str], references: Sequence[str]
+) -> tuple[Any, ...]:
+    block = pairing.block(number)
+    by_gallery = isinstance(method, GalleryMethod)
+    used = block.wanted.any(axis=0) | by_gallery
+    enrolled = pairing.references[used]
+    return (
+        [probes[index] for index in block.probes],
+        [references[index] for index in enrolled],
+        block.wanted[:, used],
+        pairing.fingers[enrolled],
+        np.equal.outer(block.probes, enrolled) if by_gallery else None,
+    )
 
 
 def _score_block(
-    method: Method,
-    probes: Sequence[bytes | None],
-    references: Sequence[bytes | None],
+    claim: Path,
+    parcel: Parcel,
+    templates: Store,
+    probes: Sequence[str],
+    references: Sequence[str],
     wanted: np.ndarray,
     fingers: np.ndarray,
     same_sample: np.ndarray,
 ) -> bytes:
+    def load(paths: Sequence[str], chosen: np.ndarray) -> list[Template]:
+        return templates.load((paths[index] for index in chosen), Template.from_bytes)
+
+    require_claim(claim)
     rows, columns = (np.flatnonzero([bool(each) for each in side]) for side in (probes, references))
-    good = np.ix_(rows, columns)
-    some, gallery = ([Template.from_bytes(c) for c in side if c] for side in (probes, references))
+    method, some = parcel.method, load(probes, rows)
     scores = np.full(wanted.shape, np.nan, "<f4")
     if isinstance(method, GalleryMethod):
-        labels = fingers[columns].tolist()
+        good, labels = np.ix_(rows, columns), fingers[columns].tolist()
+        gallery = load(references, columns)
         scores[good] = method.score(some, gallery, wanted[good], labels, same_sample[good])
     else:
-        scores[good] = method.score(some, gallery, wanted[good])
+        for start in range(0, len(columns), _REFERENCES_AT_ONCE):
+            tile = columns[start : start + _REFERENCES_AT_ONCE]
+            good = np.ix_(rows, tile)
+            scores[good] = method.score(some, load(references, tile), wanted[good])
     return scores[wanted].tobytes()

@@ -1,0 +1,106 @@
+"""Calling functions on the workers of a Dask scheduler.
+
+joblib's threads make these calls. Its own Dask backend is not used: that one leaves large
+arguments on a single worker, and waits for ever when they die with it.
+"""
+
+import contextlib
+import importlib.util
+import pickle
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from typing import Any
+
+import fvtoolkit
+from fvtoolkit.errors import FingerVeinError, InputError
+
+_CONNECT_SECONDS = 5
+_FIRST_WORKER_SECONDS = 10
+_REPLACEMENT_SECONDS = 60  # for a worker to return, once all have gone
+_POLL_SECONDS = 0.2
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator["Cluster"]:
+    """The cluster of a scheduler that answers and has a worker."""
+    if not importlib.util.find_spec("distributed"):
+        raise InputError(
+            "A scheduler needs Dask. Install fvtoolkit with the extra 'cluster': in its folder, "
+            "run pip install '.[cluster]'."
+        )
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address!r}. Start one with 'dask scheduler', and give "
+            "the address that it prints, such as tcp://HOST:8786."
+        ) from error
+    with contextlib.closing(client):
+        yield Cluster(client, address)
+
+
+class Cluster:
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+        self.threads = self._await_workers(_FIRST_WORKER_SECONDS)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The function's result. If its worker dies, Dask gives the call to another."""
+        from distributed import KilledWorker
+        from distributed.protocol.pickle import dumps
+
+        # As bytes, so that the scheduler neither searches nor unpickles the arguments.
+        call = dumps((function, arguments))
+        future = self._client.submit(_perform, fvtoolkit.__version__, call, pure=False)
+        try:
+            while future.status != "error":
+                with contextlib.suppress(TimeoutError), self._connected():
+                    return future.result(_CONNECT_SECONDS)
+                self._await_workers(_REPLACEMENT_SECONDS)
+            return future.result()
+        except KilledWorker as error:
+            raise FingerVeinError(
+                "One task has killed several Dask workers, perhaps for want of memory. See their "
+                "logs, and run again to go on."
+            ) from error
+        except ImportError as error:
+            raise InputError(f"{error} on the cluster. Install the same packages there.") from error
+
+    def _await_workers(self, seconds: float) -> int:
+        deadline = time.monotonic() + seconds
+        with self._connected():
+            while not (threads := sum(self._client.nthreads().values())):
+                if time.monotonic() > deadline:
+                    raise InputError(
+                        f"The scheduler has no workers. Start some with 'dask worker "
+                        f"{self._address}', and run again."
+                    )
+                time.sleep(_POLL_SECONDS)
+        return threads
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # which one a lost connection gives depends on the moment
+            if self._client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            raise FingerVeinError(
+                f"The scheduler at {self._address} has gone. Run again to go on."
+            ) from error
+
+
+def _perform(version: str, call: bytes) -> Any:
+    if version != fvtoolkit.__version__:
+        raise InputError(
+            f"A Dask worker has fvtoolkit {fvtoolkit.__version__}, not {version}. Install the "
+            "same version everywhere."
+        )
+    import cv2
+
+    cv2.setNumThreads(1)  # the worker's threads fill its cores
+    function, arguments = pickle.loads(call)
+    return function(*arguments)
