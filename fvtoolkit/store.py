@@ -34,20 +34,17 @@ class Store:
             return {os.fsdecode(name): key for name, key in rows}
 
     def values(self, names: Iterable[str]) -> list[bytes]:
-        with self._open() as database:
-            query = "SELECT value FROM items WHERE name = ?"
-            rows = [database.execute(query, [os.fsencode(name)]).fetchone() for name in names]
-        if None in rows:
-            raise self._damaged()
-        return [value for (value,) in rows]
+        return self.load(names, bytes)
 
     def load(self, names: Iterable[str], parse: Callable[[bytes], Value]) -> list[Value]:
-        """The values, parsed. One that fails its checksum is blamed on this file."""
-        values = self.values(names)
-        try:
-            return list(map(parse, values))
-        except StorageError as error:
-            raise self._damaged() from error
+        """The values, parsed. One that is absent or fails its checksum is blamed on this file."""
+        with self._open() as database:
+            query = "SELECT value FROM items WHERE name = ?"
+            rows = (database.execute(query, [os.fsencode(name)]).fetchall() for name in names)
+            try:
+                return [parse(value) for ((value,),) in rows]
+            except (StorageError, ValueError) as error:
+                raise self._damaged() from error
 
     def put(self, items: Iterable[tuple[str, str, bytes]]) -> None:
         """Store (name, key, value) triples, all or none."""

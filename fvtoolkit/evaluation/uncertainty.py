@@ -52,9 +52,12 @@ def eer_interval(
         weights = draws[:, one] * np.where(one == other, 1, draws[:, other])
         below = np.pad(weights.cumsum(axis=1), ((0, 0), (1, 0)))
         shares = below * size / max(len(values), 1) / np.maximum(drawn, 1)[:, None]
-        rates.append((shares[:, np.searchsorted(np.sort(values), marks)], shares[:, -1:]))
-    (fnmr, _), (rejected, all_impostors) = rates
-    eers = np.maximum(fnmr, all_impostors - rejected).min(axis=1)
+        rates.append((shares, np.searchsorted(np.sort(values), marks)))
+    (missed, mated_below), (rejected, non_mated_below) = rates
+    eers = [
+        np.maximum(fnmr[mated_below], shares[-1] - shares[non_mated_below]).min()
+        for fnmr, shares in zip(missed, rejected, strict=True)
+    ]
     low, high = np.quantile(eers, [0.025, 0.975])
     return min(float(low), performance.eer), max(float(high), performance.eer)
 
