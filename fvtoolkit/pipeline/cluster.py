@@ -4,8 +4,10 @@ joblib's threads make these calls. Its own Dask backend is not used: that one le
 arguments on a single worker, and waits for ever when they die with it.
 """
 
+import asyncio
 import contextlib
 import importlib.util
+import logging
 import pickle
 import time
 from collections.abc import Callable, Iterator
@@ -31,6 +33,7 @@ def connect(address: str) -> Iterator["Cluster"]:
         )
     from distributed import Client
 
+    logging.getLogger("distributed.client").addFilter(_is_news)
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
@@ -91,6 +94,11 @@ class Cluster:
             raise FingerVeinError(
                 f"The scheduler at {self._address} has gone. Run again to go on."
             ) from error
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Closing a client that has lost its scheduler makes Dask log a long traceback."""
+    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
 
 
 def _perform(version: str, call: bytes) -> Any:
