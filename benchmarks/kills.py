@@ -41,7 +41,9 @@ Contents = dict[str, object]
 class Child:
     """A command, forked from this process so that it starts without delay."""
 
-    def __init__(self, command: str, jobs: int = 1, file_limit: int | None = None) -> None:
+    def __init__(
+        self, command: str, jobs: int = 1, file_limit: int | None = None, patience: float = 60
+    ) -> None:
         self._output, writing = os.pipe()
         self.pid = os.fork()
         if self.pid:
@@ -52,6 +54,7 @@ class Child:
                 os.dup2(writing, stream)
             if file_limit is not None:
                 resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+            lock._WAIT_SECONDS = patience
             _announce_stored_records()
             cli.main([*command.split(), "--jobs", str(jobs)])
         except SystemExit as stop:
@@ -152,7 +155,8 @@ def start_rivals(stage: Stage, rng: random.Random) -> str:
     stage.reset()
     first = Child(stage.command)
     time.sleep(rng.choice([0, stage.seconds * rng.random() / 2]))
-    both = [each.wait() for each in (first, Child(stage.command))]
+    second = Child(stage.command, patience=rng.choice([0, 60]))
+    both = first.wait(), second.wait()
     refused = [each for each in both if each.status]
     assert len(refused) < 2, refused[0].text
     assert all("in use by another command" in each.text for each in refused), refused[0].text
@@ -168,9 +172,9 @@ def main() -> None:
     options = parser.parse_args()
     rng, outcomes = random.Random(options.seed), Counter()
 
-    # Small batches and a short wait, so that a small database meets what a large one does.
+    # Small batches, so that a small database meets what a large one does.
     preparation.batches = extraction.batches = lambda items: parallel.batches(items, 2)
-    pairs._BLOCK, lock._WAIT_SECONDS = 1, 0.2
+    pairs._BLOCK = 1
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         simulate_database(Path("raw"), 3, captures=1, views=[0, 45], runner=parallel.Runner(1))
         OUT.mkdir()
