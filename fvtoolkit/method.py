@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -135,15 +136,23 @@ class Method(ABC):
             wanted = np.ones((len(probes), len(references)), np.bool_)
         others = [template.arrays for template in references]
         scores = self._score_tiles([template.arrays for template in probes], others, wanted)
+        turned, again = self.second_trials(probes, [each.turned for each in references], wanted)
+        return np.fmax(scores, self._score_tiles(turned, others, again)) if turned else scores
 
-        # If just one of two captures was turned round, the guess at its tip may have been wrong.
-        doubtful = wanted & np.not_equal.outer(
-            [template.turned for template in probes], [template.turned for template in references]
-        )
-        if doubtful.any() and self.half_turn(probes[0].arrays) is not None:
-            turned = [self.half_turn(template.arrays) or {} for template in probes]
-            scores = np.fmax(scores, self._score_tiles(turned, others, doubtful))
-        return scores
+    def second_trials(
+        self,
+        probes: Sequence[Template],
+        references_turned: Sequence[bool] | np.ndarray,
+        wanted: np.ndarray | bool = True,
+    ) -> tuple[list[Arrays], np.ndarray]:
+        """The probes turned round (none if needless), and the pairs to score again with them.
+
+        If just one of two captures was turned round, the guess at its tip may have been wrong.
+        """
+        doubtful = np.not_equal.outer([each.turned for each in probes], references_turned) & wanted
+        if not doubtful.any() or self.half_turn(probes[0].arrays) is None:
+            return [], np.zeros(doubtful.shape, np.bool_)
+        return [self.half_turn(each.arrays) or {} for each in probes], doubtful
 
     def _score_tiles(
         self, probes: Sequence[Arrays], references: Sequence[Arrays], wanted: np.ndarray
@@ -217,6 +226,20 @@ class GalleryMethod(Method):
             some = [probes[row].arrays for row in rows]
             scores[rows] = self.class_similarity(some, gallery, classes, barred[rows])[:, classes]
         return np.where(wanted, scores, np.nan)
+
+
+def require_method(method: object) -> None:
+    """Refuse what is given in the place of a method or its name: often a model, or its file."""
+    if isinstance(method, os.PathLike) or (isinstance(method, str) and "." in method):
+        raise InputError(
+            f"{method} is not a method's name. If it is a model's file, give it as --model; "
+            "in Python, as load_model(FILE)."
+        )
+    if not isinstance(method, str | Method):
+        raise InputError(
+            "A method is a name such as 'lmc', or what train or load_model returns, "
+            f"not {type(method).__name__}."
+        )
 
 
 def _numbered(labels: Sequence[Any], count: int) -> np.ndarray:

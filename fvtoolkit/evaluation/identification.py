@@ -15,7 +15,6 @@ class Searches:
     ranks: np.ndarray  # of the probe's own finger; a tie counts against it, and a failure is inf
     own: np.ndarray  # the score of its own finger
     strangers: np.ndarray  # for every probe, the best score of any other finger
-    gallery_size: int
 
     def rate(self, rank: int) -> float:
         """The share of searches that have the right finger among the first `rank`."""
@@ -64,4 +63,4 @@ def search(
     ranks = np.where(own > -np.inf, 1 + np.bitwise_count(rivals, out=rivals).sum(axis=1), np.inf)
     strangers[strangers == -np.inf] = np.nan
     enrolled = ~np.isnan(own)
-    return Searches(ranks[enrolled], own[enrolled], strangers, len(gallery))
+    return Searches(ranks[enrolled], own[enrolled], strangers)

@@ -62,15 +62,13 @@ def search(
     method: Method, probes: Sequence[Template], references: References, jobs: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores of `Method.score`, and how many comparisons each is the best of."""
-    turned = [method.half_turn(probe.arrays) for probe in probes]
-    doubtful = np.not_equal.outer([probe.turned for probe in probes], references.turned)
-    doubtful &= turned[0] is not None
+    turned, doubtful = method.second_trials(probes, references.turned)
 
     def score_packed(some: slice) -> np.ndarray:
         data, spans, again = references.data, references.spans[some], doubtful[:, some]
         scores = match_packed([p.arrays for p in probes], data, spans, np.ones_like(again))[0]
         if again.any():
-            second = match_packed([arrays or {} for arrays in turned], data, spans, again)[0]
+            second = match_packed(turned, data, spans, again)[0]
             np.fmax(scores, second, out=scores, where=again)
         return scores
 
