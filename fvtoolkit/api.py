@@ -1,13 +1,14 @@
 """One image at a time: extract templates and compare them."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from fvtoolkit.errors import InputError
 from fvtoolkit.images import ImageSource
-from fvtoolkit.method import Method
+from fvtoolkit.method import Method, require_method
 from fvtoolkit.preprocessing.finger import preprocess
 from fvtoolkit.records import Finger
 from fvtoolkit.registry import DEFAULT_METHOD, create_method, method_class
@@ -24,6 +25,9 @@ def extract(
 
     A multi-view network takes a list of them, one for each of its views.
     """
+    require_method(method)
+    if "cropped" in settings or "tip" in settings:
+        raise InputError("cropped and tip belong to preprocess. Give its Finger to extract.")
     if isinstance(method, str):
         method = create_method(method, **settings)
     elif settings:
@@ -35,6 +39,9 @@ def train(
     method: str, sources: Sequence[Source | Views], labels: Sequence[Any], **settings: Any
 ) -> Method:
     """A method fitted to captures. Give it to `extract`; `.model.save(path)` keeps it."""
+    require_method(method)
+    if isinstance(sources, str | os.PathLike):
+        raise InputError("train takes a list of captures. For a folder, use 'fvtool train'.")
     samples = [_fingers(each) for each in sources]
     if samples and method_class(method).multi_view:
         settings.setdefault("views", range(1, len(samples[0]) + 1))
@@ -51,9 +58,12 @@ def compare(probe: Template, reference: Template) -> float:
     return float(score_matrix([probe], [reference])[0, 0])
 
 
-def score_matrix(probes: Sequence[Template], gallery: Sequence[Template]) -> np.ndarray:
+def score_matrix(probes: Iterable[Template], gallery: Iterable[Template]) -> np.ndarray:
     """The score of every probe against every template of the gallery, as [probes, gallery]."""
-    templates = [*probes, *gallery]
+    if not isinstance(probes, Iterable) or not isinstance(gallery, Iterable):
+        raise InputError("score_matrix takes two lists of templates. For one pair, use compare.")
+    probes, gallery = list(probes), list(gallery)
+    templates = probes + gallery
     if not templates:
         return np.empty((0, 0), np.float32)
     for template in templates:

@@ -40,9 +40,21 @@ class Stored:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         try:
-            return cls.from_bytes(Path(path).read_bytes())
+            content = Path(path).read_bytes()
+            return cls.from_bytes(content)
         except OSError as error:
             raise StorageError(f"Cannot read {path}: {error.strerror}.") from None
+        except StorageError as error:
+            wanted, found = cls.__name__.lower(), _kind_of(content)
+            reason = f"This is a {found}, not a {wanted}." if found not in ("", wanted) else error
+            raise StorageError(f"{path}: {reason}") from error
+
+
+def _kind_of(content: bytes) -> str:
+    """Which of the files that users save this is, if any."""
+    if content.startswith(_MAGIC):
+        return "template"
+    return "model" if content.startswith(b'{"__metadata__":{"fvtoolkit"', 8) else ""
 
 
 def pack(kind: str, fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:

@@ -37,9 +37,14 @@ class CaptureError(FingerVeinError):
         super().__init__(failure, detail)
         self.failure = failure
         self.detail = detail
+        self.source = ""  # the image's file, where `detail` does not name it
 
     def __str__(self) -> str:
-        return f"{self.failure}: {self.detail}"
+        return ": ".join(filter(None, (self.failure, self.source, self.detail)))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

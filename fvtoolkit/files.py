@@ -30,6 +30,8 @@ def make_private_folder(folder: Path) -> None:
 @contextlib.contextmanager
 def replacing(path: Path, text: bool = False) -> Iterator[IO[Any]]:
     """A new file that takes the place of `path` once the block has run to its end."""
+    if not path.name:
+        raise StorageError(f"Cannot write {path}: it is a folder. Give a file's name.")
     # Each writer has its own, and a name of any length leaves room for it.
     partial = path.with_name(f"{_stem(path)}.{secrets.token_hex(8)}.partial")
     options: dict[str, Any] = {"mode": "xb"}

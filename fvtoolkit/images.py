@@ -1,6 +1,8 @@
 """Reading captures as users have them, and writing PNG files."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -26,7 +28,26 @@ def read_image(source: ImageSource) -> np.ndarray:
     """A file or an array as 8-bit grey."""
     if isinstance(source, str | os.PathLike):
         return _decode(Path(source))
-    return to_grey(np.asarray(source))
+    if isinstance(source, Image.Image) and source.mode in ("P", "PA"):
+        source = source.convert("RGB")  # its array would hold places in the palette
+    image = np.asarray(source)
+    if image.dtype.kind in "OSU":
+        raise InputError(
+            "An image is a file's path or an array of shape (rows, columns), "
+            f"not {type(source).__name__}."
+        )
+    return to_grey(image)
+
+
+@contextlib.contextmanager
+def naming(source: ImageSource) -> Iterator[None]:
+    """Make a refusal within say which file it is about."""
+    try:
+        yield
+    except CaptureError as error:
+        if isinstance(source, str | os.PathLike):
+            error.source = os.fspath(source)
+        raise
 
 
 def to_grey(image: np.ndarray) -> np.ndarray:
@@ -95,7 +116,7 @@ def _decode(path: Path) -> np.ndarray:
             with Image.open(file, formats=_FORMATS) as header:
                 _check_size(header.height, header.width)
             file.seek(0)
-            content = np.frombuffer(file.read(), np.uint8)
+            content = file.read()
     except FileNotFoundError:
         raise CaptureError(Failure.MISSING, f"{path} does not exist") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -103,7 +124,10 @@ def _decode(path: Path) -> np.ndarray:
     except (OSError, ValueError, SyntaxError) as error:
         reason = getattr(error, "strerror", None) or "not a BMP, PNG, JPEG, PGM or TIFF image"
         raise CaptureError(Failure.UNREADABLE, f"{path}: {reason}") from None
-    image = cv2.imdecode(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    # libpng would refuse this too, but prints a line of its own that cannot be turned off.
+    cut_short = header.format == "PNG" and content.rfind(b"IEND") < 0
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    image = None if cut_short else cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     if image is None:
         raise CaptureError(Failure.UNREADABLE, f"{path} is truncated or damaged")
     return to_grey(cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image)

@@ -87,10 +87,7 @@ class Workspace:
             self.captures = [Capture(*row[1:]) for row in plan["captures"]]
             self.keys: dict[str, str] = {row[1]: row[0] for row in plan["captures"]}
         except OSError:
-            raise StorageError(
-                f"{folder} is not a workspace. Make one with 'fvtool preprocess RAW OUT', "
-                "and give its OUT here."
-            ) from None
+            raise StorageError(f"{folder} is not a workspace. {_way_out(self.folder)}") from None
         except (ValueError, KeyError, TypeError):
             raise StorageError(f"{marker} is damaged. Delete it and preprocess again.") from None
         self.picture_names = name_pictures(self.keys)
@@ -218,9 +215,16 @@ class Workspace:
         try:
             return load_model(self.model_path(name))
         except StorageError as error:
-            raise StorageError(
-                f"{self.model_path(name)}: {error} Run 'fvtool templates' with its --model."
-            ) from error
+            raise StorageError(f"{error} Run 'fvtool templates' with its --model.") from error
+
+
+def _way_out(folder: Path) -> str:
+    """What to give instead of a folder that is no workspace: often one a level up or down."""
+    with contextlib.suppress(OSError):
+        near = [*sorted(folder.glob("*/")), folder.parent] if folder.exists() else []
+        if found := [str(each) for each in near if (each / WORKSPACE_MARKER).exists()]:
+            return f"Did you mean {' or '.join(found[:3])}?"
+    return "Make one from raw images with 'fvtool preprocess RAW OUT', and give its OUT here."
 
 
 def exclusive(command: Command) -> Command:
@@ -228,6 +232,8 @@ def exclusive(command: Command) -> Command:
 
     @functools.wraps(command)
     def holding(workspace: Workspace, *arguments: Any, **options: Any) -> Any:
+        if not isinstance(workspace, Workspace):
+            raise InputError(f"{command.__name__} takes a Workspace. Give it Workspace(FOLDER).")
         with workspace.locked():
             return command(workspace, *arguments, **options)
 

@@ -3,15 +3,23 @@
 import json
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from fvtoolkit.errors import InputError
+
 if TYPE_CHECKING:
+    from fvtoolkit.method import Method
     from fvtoolkit.pipeline.parallel import Runner
     from fvtoolkit.workspace import Workspace
+
+# A damaged file gets a status. What the decoders print about it does not even name it.
+os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
+warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
 
 PATH = click.Path(path_type=Path)
 
@@ -68,6 +76,15 @@ def open_workspace(folder: Path | None) -> "Workspace":
     from fvtoolkit.workspace import Workspace
 
     return Workspace(folder or ("." if Path(WORKSPACE_MARKER).exists() else "out"))
+
+
+def load_model(path: Path) -> "Method":
+    """The method in the file of a --model, which in `train` is a method's name instead."""
+    from fvtoolkit import registry
+
+    if not path.is_file() and str(path).lower() in registry.method_names():
+        raise InputError(f"--model takes a file from 'fvtool train'. Did you mean --method {path}?")
+    return registry.load_model(path)
 
 
 def say(message: str) -> None:

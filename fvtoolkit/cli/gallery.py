@@ -1,5 +1,6 @@
 """The commands of a reader: enrol fingers, then verify and identify."""
 
+import os
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 import fvtoolkit as fv
 from fvtoolkit.cli import common
 from fvtoolkit.cli.common import PATH, say
+from fvtoolkit.errors import counted
 
 if TYPE_CHECKING:
     from fvtoolkit.gallery.decision import Decision
@@ -50,7 +52,18 @@ def method_options(command: Callable[..., None]) -> Callable[..., None]:
 def _choose(method: str | None, model: Path | None) -> "str | fv.Method | None":
     if method and model:
         raise fv.InputError("A model names its own method. Give --method or --model, not both.")
-    return fv.load_model(model) if model else method
+    return common.load_model(model) if model else method
+
+
+def _check_order(path: Path, name: str, images: tuple[Path, ...]) -> None:
+    """With NAME left out or swapped with GALLERY, an enrolment would still succeed."""
+    from fvtoolkit.data.labels import SUFFIXES
+
+    # Naming a finger after its own image is deliberate.
+    left_out = name.lower().endswith(SUFFIXES) and Path(name) not in images
+    swapped = name.lower().endswith(".db") and not path.suffix
+    if (left_out and os.path.lexists(name)) or swapped:
+        raise fv.InputError(f"{name} stands in the place of NAME. Give GALLERY NAME IMAGE...")
 
 
 @click.command()
@@ -93,12 +106,13 @@ def enroll(
     **checks: Any,
 ) -> None:
     """Store captures of one finger under NAME. The first call makes GALLERY."""
+    _check_order(path, name, images)
     people = fv.Gallery(path, _choose(method, model), cropped=cropped or None, tip=tip, jobs=jobs)
     count = people.enroll(name, images, views=views or None, empty=empty or None, **checks)
     if as_json:
         common.print_json({"name": name, "templates": count})
     else:
-        click.echo(f"Enrolled {name}: {count} template{'s' * (count > 1)}")
+        click.echo(f"Enrolled {name}: {counted(count, 'template')}")
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 
 from fvtoolkit.cli import common
 from fvtoolkit.cli.common import PATH, say
-from fvtoolkit.errors import InputError
+from fvtoolkit.errors import Failure, InputError, counted
 
 
 @click.command()
@@ -60,9 +60,15 @@ def preprocess(
     labelling = label_images(raw, manifest, pattern, layout, cropped)
     captures, unmatched = labelling.captures, labelling.unmatched
     fingers = len({capture.identity for capture in captures})
-    say(f"Labels from {labelling.source}: {len(captures):,} images of {fingers:,} fingers.")
+    found = f"{counted(len(captures), 'image')} of {counted(fingers, 'finger')}"
+    say(f"Labels from {labelling.source}: {found}.")
+    if fingers == 1 and not (manifest or pattern or layout):
+        say(
+            f"Matching needs more. If names such as {captures[0].path!r} tell fingers apart, "
+            "describe them, as in --pattern '{subject}-{finger}-{capture}.*'."
+        )
     if unmatched:
-        say(f"Left out {len(unmatched):,} other images, such as {unmatched[0]!r}.")
+        say(f"Left out {counted(len(unmatched), 'other image')}, such as {unmatched[0]!r}.")
 
     runner = common.make_runner(jobs, scheduler)
     workspace, new = preprocess_folder(raw, out, captures, cropped=cropped, tip=tip, runner=runner)
@@ -78,6 +84,8 @@ def preprocess(
             say(f"Check the boundaries in {pages[0]}")
     if not statuses["ok"]:
         raise InputError("No image holds a usable finger. If they are ROIs already, add --cropped.")
+    if not cropped and statuses[Failure.NO_FINGER] > statuses["ok"]:
+        say("Most images show no finger's outline. If they are ROIs already, add --cropped.")
 
 
 @click.command()
@@ -124,9 +132,12 @@ def templates(
     """Extract templates in the workspace WS (default: here, or out/)."""
     runner = common.make_runner(jobs, scheduler)
 
+    from fvtoolkit.method import require_method
     from fvtoolkit.pipeline.extraction import export_pictures, extract_templates
-    from fvtoolkit.registry import DEFAULT_METHODS, create_method, load_model, setting_defaults
+    from fvtoolkit.registry import DEFAULT_METHODS, create_method, setting_defaults
 
+    for name in names:
+        require_method(name)
     settings: dict[str, dict[str, Any]] = {
         name.lower(): {"surface": surface}
         if surface and "surface" in setting_defaults(name)
@@ -139,11 +150,11 @@ def templates(
         name, _, key = target.partition(".")
         if not key or not value:
             raise InputError(f"--set takes METHOD.KEY=VALUE, such as lmc.sigma=3, not {change!r}.")
-        if name not in settings:
+        if (name := name.lower()) not in settings:
             raise InputError(f"{change} has no effect without '--method {name}'.")
         settings[name][key] = value
     methods = [create_method(name, **values) for name, values in settings.items()]
-    methods += map(load_model, models)
+    methods += map(common.load_model, models)
 
     workspace = common.open_workspace(folder)
     with workspace.locked():

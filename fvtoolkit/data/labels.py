@@ -26,13 +26,14 @@ class Labelling:
 
 
 def label_images(
-    raw: Path,
-    manifest: Path | None = None,
+    raw: str | Path,
+    manifest: str | Path | None = None,
     pattern: str | None = None,
     layout: str | None = None,
     cropped: bool = False,
 ) -> Labelling:
     """Label by the one source given, else by `manifest.csv`, a known layout or the folders."""
+    raw = Path(raw)
     if sum(source is not None for source in (manifest, pattern, layout)) > 1:
         raise InputError("Give only one of a manifest, a pattern and a layout.")
     if not raw.is_dir():
@@ -44,7 +45,7 @@ def label_images(
         raise InputError(f"{raw} holds no images ({', '.join(SUFFIXES)}).")
 
     if manifest is not None:
-        captures, source = read_manifest(manifest, raw), f"the manifest {manifest}"
+        captures, source = read_manifest(Path(manifest), raw), f"the manifest {manifest}"
     elif pattern is not None:
         captures, source = (
             pattern_layout(pattern).label(paths, "/", cropped),

@@ -88,7 +88,10 @@ class Performance:
 
 def evaluate(mated: ArrayLike, non_mated: ArrayLike) -> Performance:
     """The error rates of similarity scores. NaN marks a pair with a failed capture."""
-    sets = [np.ravel(mated), np.ravel(non_mated)]
+    try:
+        sets = [np.ravel(mated), np.ravel(non_mated)]
+    except ValueError:
+        raise InputError("Give the mated and the non-mated scores as one flat list each.") from None
     for name, scores in zip(("mated", "non-mated"), sets, strict=True):
         if not len(scores) or scores.dtype.kind not in "fiub":
             raise InputError(f"Error rates need at least one {name} score, as a number.")

@@ -4,7 +4,7 @@ import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.errors import InputError, counted, unknown
 from fvtoolkit.evaluation.pairs import Pairing
 from fvtoolkit.records import Sample, natural_key
 
@@ -96,8 +96,9 @@ def require_both_kinds(pairing: Pairing, purpose: str) -> None:
         fingers = len({sample.identity for sample in pairing.samples})
         raise InputError(
             f"{purpose} needs two fingers, and two captures of one of them, but has "
-            f"{len(pairing.samples)} samples of {fingers} fingers. Give more fingers, or check "
-            "the labels: preprocess takes --manifest, --pattern or one folder per finger."
+            f"{counted(len(pairing.samples), 'sample')} of {counted(fingers, 'finger')}. Give "
+            "more fingers, or check the labels: preprocess takes --manifest, --pattern or one "
+            "folder per finger."
         )
 
 

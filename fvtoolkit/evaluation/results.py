@@ -1,5 +1,6 @@
 """What is kept of each row of scores: its figures, and enough to draw it."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -59,12 +60,12 @@ class Result:
         return f"{self.method} ({self.view})" if self.view else self.method
 
     def figures(self) -> dict[str, Any]:
-        """The plain values, for JSON."""
+        """The plain values, for JSON. It has no infinity or NaN, so those become None."""
         hidden = "det", "histogram", "worst_mated", "worst_non_mated"
         plain = {name: value for name, value in vars(self).items() if name not in hidden}
         plain |= {k: v.round(6).tolist() for k, v in plain.items() if isinstance(v, np.ndarray)}
         points = {f"{fmr:g}": point and point._asdict() for fmr, point in self.at_fmr.items()}
-        return plain | {"at_fmr": points}
+        return json.loads(json.dumps(plain | {"at_fmr": points}), parse_constant=lambda _: None)
 
 
 @dataclass(frozen=True)

@@ -127,6 +127,8 @@ def _text_rows(path: Path) -> Iterator[Row]:
 
 def _width(path: Path) -> int | None:
     """The columns of a text file that ends in scores: 1, 4 or 5. None for a table with a header."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, not a score file. For a workspace, use match.")
     first = next(_words(path), None)
     if first is None:
         raise InputError(f"{path} is empty.")

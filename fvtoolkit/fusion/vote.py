@@ -10,7 +10,7 @@ from fvtoolkit.errors import InputError
 def majority_vote(maps: Sequence[np.ndarray] | np.ndarray, quorum: int | None = None) -> np.ndarray:
     """The pixels that at least `quorum` of the maps call a vein: by default, more than half."""
     shapes = {np.shape(veins) for veins in maps}
-    if len(shapes) != 1:
+    if len(shapes) != 1 or () in shapes:
         raise InputError(f"A vote needs maps of one shape, not {sorted(shapes)}.")
     quorum = len(maps) // 2 + 1 if quorum is None else quorum
     if not 1 <= quorum <= len(maps):

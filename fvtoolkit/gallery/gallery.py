@@ -21,7 +21,7 @@ from fvtoolkit.gallery.enrolment import EnrolmentError, require_one_finger
 from fvtoolkit.gallery.recipe import Recipe
 from fvtoolkit.gallery.search import References, encode, search
 from fvtoolkit.images import ImageSource
-from fvtoolkit.method import Method
+from fvtoolkit.method import Method, require_method
 from fvtoolkit.preprocessing.finger import preprocess
 from fvtoolkit.records import Finger
 from fvtoolkit.registry import DEFAULT_METHOD, create_method
@@ -55,6 +55,8 @@ class Gallery:
         create: bool = True,
         jobs: int | None = None,
     ) -> None:
+        if method is not None:
+            require_method(method)
         self.path, self.jobs = Path(os.path.realpath(path)), jobs
         self._contents: Contents | None = None
         self._made = not create

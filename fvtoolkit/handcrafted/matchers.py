@@ -67,6 +67,8 @@ def check_search(
     shape = shapes.pop() if len(shapes) == 1 and all(pairs) else ()
     if len(shape) != 2:
         raise InputError("Matching needs maps of one shape (rows, columns) on both sides.")
+    if np.shape(max_shift) != (2,):
+        raise InputError(f"max_shift is a pair (rows, columns), not {max_shift}.")
     if not all(0 <= 2 * shift < size for shift, size in zip(max_shift, shape, strict=True)):
         raise InputError(f"A shift of {max_shift} must be under half of the maps' shape {shape}.")
     return np.array(np.broadcast_to(True if wanted is None else wanted, pairs), np.bool_, order="C")
@@ -76,8 +78,15 @@ def _stack(
     probes: Maps, references: Maps, max_shift: Shift, wanted: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     wanted = check_search([*probes, *references], (len(probes), len(references)), max_shift, wanted)
+    if not all(map(_is_binary, (*probes, *references))):
+        raise InputError("Matching needs binary vein maps, not grey images. Extract veins first.")
     slid, fixed = (np.array(maps, np.bool_, order="C")[:, None] for maps in (probes, references))
     return slid, fixed, wanted
+
+
+def _is_binary(veins: np.ndarray) -> bool:
+    veins = np.asarray(veins)
+    return veins.dtype == np.bool_ or bool(((veins == 0) | (veins == veins.max())).all())
 
 
 @kernel

@@ -25,6 +25,8 @@ def extract_templates(
     workspace: Workspace, methods: Sequence[Method], *, runner: Runner = Runner()
 ) -> dict[str, tuple[int, int]]:
     """Bring the methods' templates up to date. Returns how many each has, and how many are new."""
+    if not all(isinstance(method, Method) for method in methods):
+        raise InputError("Give a list of methods, each from create_method(NAME) or load_model.")
     if len({method.name for method in methods}) < len(methods):
         raise InputError("A workspace holds one set of templates per method. Name each once.")
     sources = {method: workspace.sources(method) for method in methods}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.errors import InputError, counted, unknown
 from fvtoolkit.evaluation.fitted_fusion import Fusion
 from fvtoolkit.evaluation.protocols import (
     Fold,
@@ -52,7 +52,7 @@ def match(
         Fusion(fusion or "sum", normalisation) if fusion or normalisation or view_subsets else None
     )
     scorer = Scorer(workspace, runner)
-    recognisers = _recognisers(workspace, methods)
+    recognisers = _recognisers(workspace, [methods] if isinstance(methods, str) else methods)
     samples = samples_of(workspace.captures)
     every_fold = make_folds(samples, protocol, fold=fold, by_subject=by_subject, seed=seed)
     protocol = every_fold[0].protocol
@@ -191,5 +191,5 @@ def _notes(
         fingers = int(last.development.fingers.max()) + 1
         notes.append(f"The fusion was fitted on {fingers:,} fingers, on which no row is tested.")
     if duplicates:
-        notes.append(f"{duplicates:,} images stand more than once. The report lists them.")
+        notes.append(f"Found {counted(duplicates, 'image')} more than once. See the report.")
     return notes

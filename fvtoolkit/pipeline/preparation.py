@@ -26,8 +26,8 @@ _CLEAR_MAJORITY = 0.8
 
 
 def preprocess_folder(
-    raw: Path,
-    out: Path,
+    raw: str | Path,
+    out: str | Path,
     captures: Sequence[Capture],
     *,
     cropped: bool = False,
@@ -35,6 +35,7 @@ def preprocess_folder(
     runner: Runner = Runner(),
 ) -> tuple[Workspace, int]:
     """Make or update the workspace `out`. Also returns how many captures were not current."""
+    raw, out = Path(raw), Path(out)
     if tip is not None:
         tip_angle(tip)
     _check_destination(raw, out)
@@ -59,6 +60,8 @@ def preprocess_folder(
 
 
 def _check_destination(raw: Path, out: Path) -> None:
+    if out.is_file():
+        raise InputError(f"{out} is a file. The workspace needs a folder, which may be new.")
     inside = raw.resolve().is_relative_to
     if raw.resolve() == out.resolve() or any(inside((out / n).resolve()) for n in _OWN_NAMES):
         raise InputError(f"The workspace {out} would overwrite {raw}. Choose another folder.")

@@ -17,7 +17,7 @@ _FINGERS_PER_SUBJECT = 4
 
 
 def simulate_database(
-    folder: Path,
+    folder: str | Path,
     fingers: int,
     *,
     seed: int = 0,
@@ -29,6 +29,7 @@ def simulate_database(
     runner: Runner = Runner(),
 ) -> list[Capture]:
     """Write the images and their `manifest.csv`, and the true masks under `truth` if given."""
+    folder = Path(folder)
     if device not in DEVICES:
         raise unknown("device", device, DEVICES)
     notice = (

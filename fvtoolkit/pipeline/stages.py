@@ -20,7 +20,7 @@ def show(
 ) -> tuple[np.ndarray, list[Finger], float | None]:
     """The picture (BGR), the fingers and, for two captures, their `curvcode` score."""
     images = [read_image(source) for source in sources]
-    fingers = [preprocess(image, cropped=cropped, tip=tip) for image in images]
+    fingers = [preprocess(source, cropped=cropped, tip=tip) for source in sources]
     rows = [row for pair in zip(images, fingers, strict=True) for row in _stage_rows(*pair)]
     score = None
     if len(fingers) == 2:

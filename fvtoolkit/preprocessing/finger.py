@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from fvtoolkit.images import ImageSource, read_image
+from fvtoolkit.images import ImageSource, naming, read_image
 from fvtoolkit.preprocessing.alignment import align, align_cropped
 from fvtoolkit.preprocessing.coarse import find_axis
 from fvtoolkit.preprocessing.orientation import tip_angle
@@ -29,6 +29,11 @@ def preprocess(source: ImageSource, *, cropped: bool = False, tip: str | None = 
     """
     direction = None if tip is None else tip_angle(tip)
     image = read_image(source)
+    with naming(source):
+        return _find_finger(image, cropped, direction)
+
+
+def _find_finger(image: np.ndarray, cropped: bool, direction: float | None) -> Finger:
     spread = check_image(image)
     if cropped:
         outline = None
