@@ -15,6 +15,8 @@ from fvtoolkit.errors import InputError
 if TYPE_CHECKING:
     from fvtoolkit.deep.method import Epoch
 
+device_option = click.option("--device", help="Such as cpu or cuda:1.  [default: cuda if any]")
+
 
 @click.command()
 @common.workspace_argument
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 @click.option("--epochs", type=click.IntRange(min=1), help="Of a network.")
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Any setting.")
 @click.option("--resume", is_flag=True, help="Go on with a training that was stopped.")
-@click.option("--device", help="Such as cpu or cuda:1.  [default: cuda if there is one]")
+@device_option
 def train(
     folder: Path | None,
     name: str,
@@ -65,21 +67,21 @@ def train(
     if checkpoint.exists() and not resume:
         raise InputError(f"{checkpoint} holds an unfinished training. Add --resume, or delete it.")
     if isinstance(method, NetworkMethod):
-        method = replace(method, run=Run(device, checkpoint, resume, _print_epoch))
+        method = replace(method, run=Run(device, checkpoint, resume, print_epoch))
 
     model = training.train(common.open_workspace(folder), method, **split).model
     assert model is not None
-    if os.environ.get("RANK", "0") != "0":  # under torchrun, the first process writes
-        return
+    if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0":
+        return  # under torchrun, the first process writes
     model.save(output)
     checkpoint.unlink(missing_ok=True)
     click.echo(f"Trained {method.name} on {len(model.trained_on):,} images: {output}")
     if "history" in model.arrays:
-        write_bytes(curves, as_svg(learning_curves(*model.arrays["history"].T[:3])))
+        write_bytes(curves, as_svg(learning_curves(*model.arrays["history"].T)))
         common.say(f"Learning curves: {curves}")
 
 
-def _print_epoch(epoch: "Epoch") -> None:
+def print_epoch(epoch: "Epoch") -> None:
     if sys.stderr.isatty():
         validated = f", validation error {epoch.error:.2%}" if epoch.error >= 0 else ""
         common.say(f"Epoch {epoch.number}: loss {epoch.loss:.3f}{validated}, {epoch.seconds:.0f} s")

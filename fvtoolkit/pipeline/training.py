@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from fvtoolkit.errors import unknown
+from fvtoolkit.errors import InputError, unknown
 from fvtoolkit.evaluation.protocols import make_folds, middle_view
 from fvtoolkit.method import Method
 from fvtoolkit.records import samples_of, views_of
@@ -30,6 +30,9 @@ def train(
     known = views_of(workspace.captures)
     for view in set(views) - set(known):
         raise unknown("view", view, known)
+    views = list(dict.fromkeys(views))
+    if views and method.joint_views and tuple(views) != method.joint_views:
+        raise InputError(f"The settings of {method.name} name other views. Name them only once.")
     views = views or ([middle_view(known)] if chosen.protocol == "cross-view" else known)
     if method.multi_view and not method.joint_views:
         method = replace(method, views=tuple(views))  # type: ignore[call-arg]

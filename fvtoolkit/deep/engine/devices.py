@@ -9,6 +9,10 @@ from torch import distributed
 
 from fvtoolkit.errors import InputError
 
+# OpenMP's threads do not survive a fork, and a child that waited for them would hang.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
 
 def choose_device(name: str | None) -> torch.device:
     """The named device, else CUDA if there is one. Under torchrun each process gets its own GPU."""

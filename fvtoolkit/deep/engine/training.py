@@ -27,6 +27,8 @@ _MOST_VALIDATED = 400  # samples
 
 def train(method: NetworkMethod, inputs: np.ndarray, labels: np.ndarray) -> Arrays:
     """The weights after the last epoch, the `history`, and what validation measured."""
+    if method.multi_view and not method.joint_views:
+        raise InputError(f"{method.name} needs the names of its views, in the setting 'views'.")
     device = choose_device(method.run.device)
     gpus = [device] if device.type == "cuda" else []
     with process_group(device) as (rank, processes), torch.random.fork_rng(gpus):
@@ -51,6 +53,21 @@ def rate_factor(schedule: str, progress: float, errors: Sequence[float]) -> floa
         if waited == _PATIENCE:
             factor, waited = factor / 10, 0
     return factor
+
+
+def _build(method: NetworkMethod, classes: int, sample: np.ndarray) -> Network:
+    """The untrained network, which has been tried on a sample."""
+    try:
+        network = pkgutil.resolve_name(method.network)(method, classes)
+        with torch.no_grad():
+            network.eval()(as_floats(sample, torch.device("cpu")))
+    except (RuntimeError, AssertionError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(
+            f"The network of {method.name} does not work with these settings. Check its size and "
+            f"any backbone. The cause: {reason}"
+        ) from error
+    return network
 
 
 class _Loss(nn.Module):
@@ -82,7 +99,7 @@ class _Trainer:
         self.steps = math.ceil(len(self.labels) / math.prod(method.batch) / processes)
 
         torch.manual_seed(method.seed)
-        network = pkgutil.resolve_name(method.network)(method, count_classes(method, self.labels))
+        network = _build(method, count_classes(method, self.labels), inputs[:1])
         if method.pretrained and not method.trained:
             load_weights(network, method.weights, method)
         self.network: Network = network.to(device, memory_format=torch.channels_last)
@@ -110,7 +127,8 @@ class _Trainer:
             self.validation if len(self.validation[1]) else (self.inputs[some], self.labels[some])
         )
         measures = self._validate(*judged)
-        measures["history"] = self.history
+        # Without the seconds, so that the same training gives the same file and digest.
+        measures["history"] = [(epoch.number, epoch.loss, epoch.error) for epoch in self.history]
         del measures["error"]
         return stored_weights(self.network) | {
             k: np.array(v, np.float32) for k, v in measures.items()
@@ -124,7 +142,11 @@ class _Trainer:
         batches = draw_batches(self.method, self.inputs, self.labels, self.steps, self.device)
         loss, stepping = self._descend(batches, done)
         loading = time.perf_counter() - started - stepping
-        error = self._validate(*self.validation)["error"] if len(self.validation[1]) else math.nan
+        # The loss is from before each step, so it does not show what the last one did.
+        if not all(tensor.isfinite().all() for tensor in self.network.state_dict().values()):
+            loss = math.nan
+        validated = len(self.validation[1]) and math.isfinite(loss)
+        error = self._validate(*self.validation)["error"] if validated else math.nan
         epochs = [Epoch(done + 1, loss, error, time.perf_counter() - started, loading)]
         if self.processes > 1:  # the schedule must be the same in all of them
             torch.distributed.broadcast_object_list(epochs)

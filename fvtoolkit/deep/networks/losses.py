@@ -25,7 +25,8 @@ class JointLoss(nn.Module):
     def __init__(self, dimensions: int, classes: int, terms: list[str], weight: float) -> None:
         super().__init__()
         self.terms, self.weight = terms, weight
-        self.classifier = nn.Linear(dimensions, classes)
+        if "softmax" in terms:
+            self.classifier = nn.Linear(dimensions, classes)
         self.register_buffer("centres", torch.randn(classes, dimensions) * dimensions**-0.5)
 
     def forward(self, embeddings: Tensor, labels: Tensor) -> Tensor:
