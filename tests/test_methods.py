@@ -9,40 +9,73 @@ import pytest
 
 import fvtoolkit as fv
 from fvtoolkit.data.simulator import DEVICES, simulate_finger
+from fvtoolkit.deep.embedding import EmbeddingMethod
 from fvtoolkit.preprocessing import unroll
-from fvtoolkit.registry import create_method, method_names
+from fvtoolkit.preprocessing.alignment import aligned_like
+from fvtoolkit.registry import create_method, method_class, method_names
+
+# Embedders are barely trained here, so they keep the contract without being accurate.
+ACCURATE = [name for name in method_names() if not issubclass(method_class(name), EmbeddingMethod)]
+
+
+@pytest.fixture(params=method_names())
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def method(name, trained):
+    return trained(name)
+
+
+@pytest.fixture
+def sources(method, samples):
+    """What the method makes each template of: [capture session][finger][view]."""
+    views = slice(None) if method.multi_view else slice(1, 2)
+    return [[sample[views] for sample in side] for side in zip(*samples, strict=True)]
 
 
 @pytest.fixture(scope="module")
-def training():
-    captures = [(n, c) for n in range(100, 130) for c in simulate_finger(n, captures=1, views=[0])]
-    return [fv.preprocess(c.image) for _, c in captures], [number for number, _ in captures]
+def extracted():
+    return {}
 
 
-@pytest.fixture(scope="module", params=method_names())
-def method(request, training, tmp_path_factory):
-    if not create_method(request.param).trained:
-        return create_method(request.param)
-    path = tmp_path_factory.mktemp("model") / "model.fvm"
-    fv.train(request.param, *training).model.save(path)
-    return fv.load_model(path)
+@pytest.fixture
+def templates(method, sources, extracted):
+    if method.name not in extracted:
+        extracted[method.name] = [[fv.extract(each, method) for each in side] for side in sources]
+    return extracted[method.name]
 
 
-@pytest.fixture(scope="module")
-def templates(method, fingers):
-    return [[fv.extract(finger, method) for finger in side] for side in zip(*fingers, strict=True)]
-
-
+@pytest.mark.parametrize("name", ACCURATE)
 def test_mated_pairs_score_highest(method, templates):
-    scores = method.score(*templates)
-    assert np.isfinite(scores).all()
-    assert np.sum(scores.argmax(axis=1) == np.arange(8)) >= 7
+    assert np.sum(method.score(*templates).argmax(axis=1) == np.arange(8)) >= 7
 
 
+@pytest.mark.parametrize("name", ACCURATE)
 def test_non_mated_scores_are_where_the_method_says(method, templates):
     mean, deviation = method.non_mated
     scores = method.score(*templates)[~np.eye(8, dtype=bool)]
     assert abs(np.median(scores) - mean) < 2 * deviation
+
+
+def test_scores_are_finite_and_differ(method, templates):
+    scores = method.score(*templates)
+    assert scores.shape == (8, 8)
+    assert np.isfinite([*scores.flat, *method.score_scale]).all()
+    assert scores.std() > 0 < method.score_scale[1]
+
+
+def test_a_template_does_not_depend_on_the_batch_or_the_thread(method, sources, templates):
+    probes, references = templates
+    with ThreadPoolExecutor(3) as pool:
+        threaded = list(pool.map(lambda views: fv.extract(views, method), sources[0][:3]))
+    assert [each.to_bytes() for each in threaded] == [each.to_bytes() for each in probes[:3]]
+    batch = method.extract_many([finger for views in sources[0][:3] for finger in views])
+    rounding = 0.01 if method.family == "deep" else 1e-5
+    expected = method.score(probes[:3], references)
+    assert method.score(batch, references) == pytest.approx(expected, abs=rounding)
+    assert method.extract_many([]) == []
 
 
 def test_a_score_does_not_depend_on_the_batch_or_the_thread(method, templates):
@@ -68,7 +101,7 @@ def test_a_saved_template_scores_the_same(method, templates, tmp_path):
     assert (tmp_path / "a.fvt").stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("name", ["curvcode", "lmc", "kumar", "ldc", "pwbdc"])
+@pytest.mark.parametrize("name", ["curvcode", "lmc", "kumar", "ldc", "pwbdc", "veinmap"])
 def test_a_wrong_guess_at_the_tip_still_matches(image, name):
     right, wrong = (fv.extract(fv.preprocess(image, tip=tip), name) for tip in ("right", "left"))
     mean, deviation = create_method(name).non_mated
@@ -125,16 +158,15 @@ def test_the_default_template_is_small_and_damage_to_it_is_noticed(fingers):
             fv.Template.from_bytes(damaged)
 
 
-def test_the_vote_leaves_connected_veins_on_the_true_ones():
+@pytest.mark.parametrize("voters", ["lmc,wld,emc,kumar", "lmc,kumar,emc,eifnet"])
+def test_the_vote_leaves_connected_veins_on_the_true_ones(voters):
     capture = next(simulate_finger(1, views=[0]))
     finger = fv.preprocess(capture.image)
-    veins = fv.extract(finger, "majority").arrays["veins"]
+    veins = fv.extract(finger, "majority", voters=voters).arrays["veins"]
     areas = cv2.connectedComponentsWithStats(veins.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
     assert areas.max() > 0.5 * areas.sum()
 
-    size, back = finger.roi1.shape[::-1], cv2.WARP_INVERSE_MAP
-    truth = cv2.warpAffine(capture.vein_mask.view(np.uint8), finger.shaft.to_raw, size, flags=back)
-    truth = unroll(truth, finger.shaft) > 0
+    truth = unroll(aligned_like(finger, capture.vein_mask.view(np.uint8)), finger.shaft) > 0
     assert veins[truth].mean() > 2.5 * veins[~truth].mean()
 
 
