@@ -102,7 +102,7 @@ class _Trainer:
         network = _build(method, count_classes(method, self.labels), inputs[:1])
         if method.pretrained and not method.trained:
             load_weights(network, method.weights, method)
-        self.network: Network = network.to(device, memory_format=torch.channels_last)
+        self.network: Network = network.to(device).to(memory_format=torch.channels_last)
         groups: list[dict[str, Any]] = [
             {"params": [p for p in network.parameters() if p.ndim > 1]},
             {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0},
