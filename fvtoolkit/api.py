@@ -44,7 +44,7 @@ def train(
         raise InputError("train takes a list of captures. For a folder, use 'fvtool train'.")
     samples = [_fingers(each) for each in sources]
     if samples and method_class(method).multi_view:
-        settings.setdefault("views", range(1, len(samples[0]) + 1))
+        settings.setdefault("views", [f"view{n + 1}" for n in range(len(samples[0]))])
     recogniser = create_method(method, **settings)
     views = len(recogniser.joint_views) or 1
     if any(len(sample) != views for sample in samples):

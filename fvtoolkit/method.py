@@ -97,7 +97,7 @@ class Method(ABC):
         self, fingers: Sequence[Finger], labels: Sequence[Any], digests: Sequence[str] = ()
     ) -> Self:
         """This method with a model of the fingers. Equal labels mark captures of one finger."""
-        classes = _numbered(labels, len(self._sample_starts(fingers)))
+        classes = numbered(labels, len(self._sample_starts(fingers)))
         if len(set(classes)) < 2:
             raise InputError("Training needs at least two different fingers.")
         model = Model(self.name, self.revision, self.settings, self.fit(fingers, classes), digests)
@@ -220,7 +220,7 @@ class GalleryMethod(Method):
         scores = np.full((len(probes), len(references)), np.nan, np.float32)
         wanted = np.ones(scores.shape, np.bool_) if wanted is None else wanted
         barred = np.zeros(scores.shape, np.bool_) if barred is None else barred
-        classes = _numbered(range(len(references)) if labels is None else labels, len(references))
+        classes = numbered(range(len(references)) if labels is None else labels, len(references))
         gallery = [template.arrays for template in references]
         for rows in _tiles(wanted.any(axis=1)):
             some = [probes[row].arrays for row in rows]
@@ -242,7 +242,7 @@ def require_method(method: object) -> None:
         )
 
 
-def _numbered(labels: Sequence[Any], count: int) -> np.ndarray:
+def numbered(labels: Sequence[Any], count: int) -> np.ndarray:
     if len(labels) != count:
         raise InputError(f"There are {len(labels)} labels for {count} captures.")
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}

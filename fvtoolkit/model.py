@@ -38,6 +38,12 @@ class Model(Stored):
             content.update(self.arrays[name].tobytes())
         return content.hexdigest()[:16]
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
     def to_bytes(self) -> bytes:
         header = {"format": FORMAT_VERSION, "digest": self.digest, "fields": self._fields()}
         arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}

@@ -18,6 +18,7 @@ PAPER = {
     "contrast": "global",
     "dimensions": 512,
     "epochs": 100,
+    "batch": (16, 4),
     "learning_rate": 3e-4,
     "loss": "circle",
     "circle_scale": 128,
@@ -28,7 +29,7 @@ PAPER = {
 class EmbeddingMethod(NetworkMethod):
     non_mated = (0.0, 0.1)  # each model measures its own
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PAPER}
-    choices: ClassVar[dict[str, Collection[str]]] = {"loss": LOSSES}
+    choices: ClassVar[dict[str, Collection[object]]] = {"loss": LOSSES}
     least: ClassVar[dict[str, float]] = {"dimensions": 2}
 
     dimensions: int = 256
@@ -36,9 +37,6 @@ class EmbeddingMethod(NetworkMethod):
     circle_margin: float = 0.25
     circle_scale: float = 32.0
     centre_weight: float = 0.5  # lambda, of the centre or angle term
-
-    def describe(self, finger: Finger) -> Arrays:
-        return self.describe_many([finger])[0]
 
     def describe_many(self, fingers: Sequence[Finger]) -> list[Arrays]:
         return [

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import pkgutil
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,14 +20,15 @@ from fvtoolkit.records import Finger
 
 SHIPPED = Path(__file__).with_name("weights")
 _PACKAGES = ("torch", "timm", "pytorch_metric_learning")
+_MOST = {"size": 1024, "validation": 0.5, "first_stage": 0.9, "vein_share": 1}
 
 
 class Epoch(NamedTuple):
-    """A row of a model's array `history`. Without validation fingers, `error` is NaN."""
+    """Its first three values are a row of a model's array `history`."""
 
     number: int
     loss: float
-    error: float  # on the validation fingers; for a recogniser, the EER
+    error: float  # on the validation fingers; for a recogniser, the EER. NaN if there are none
     seconds: float
     loading_seconds: float  # the part of `seconds` that went into making batches
 
@@ -49,8 +51,9 @@ class NetworkMethod(Method):
     trained = True
     own_threads = True
     network: ClassVar[str]  # where its `Network` is, as "module:Class"
-    # What a setting that is text may be, and the least value of one that is a number.
-    choices: ClassVar[dict[str, Collection[str]]] = {
+    has_pretrained: ClassVar[bool] = False
+    # What settings may be, and the least values of numbers. Subclasses add to both.
+    choices: ClassVar[dict[str, Collection[object]]] = {
         "contrast": CONTRASTS,
         "schedule": ("cosine", "plateau"),
         "flips": ("none", "same", "new"),
@@ -83,7 +86,7 @@ class NetworkMethod(Method):
         for base in type(self).__mro__:
             for key, allowed in vars(base).get("choices", {}).items():
                 if getattr(self, key) not in allowed:
-                    raise unknown(key, getattr(self, key), allowed)
+                    raise unknown(key, str(getattr(self, key)), map(str, allowed))
         least = {
             k: v for base in type(self).__mro__ for k, v in vars(base).get("least", {}).items()
         }
@@ -91,8 +94,10 @@ class NetworkMethod(Method):
             for number in value if isinstance(value, list) else [value]:
                 if not isinstance(number, str) and not least.get(key, 0) <= number < np.inf:
                     raise InputError(f"{self.name}.{key} must be at least {least.get(key, 0):g}.")
-        require_within("size", max(self.size), 16, 1024)
-        require_within("validation", self.validation, 0, 0.5)
+        for key, highest in _MOST.items():
+            require_within(key, np.max(self.settings.get(key, 0)), 0, highest)
+        if self.pretrained and not self.has_pretrained:
+            raise InputError(f"There are no pretrained weights for {self.name}.")
 
     def channels(self, finger: Finger) -> list[np.ndarray]:
         """What the network sees of a finger: 8-bit planes of `size`, the grey image first."""
@@ -105,10 +110,22 @@ class NetworkMethod(Method):
 
     def outputs(self, fingers: Sequence[Finger]) -> np.ndarray:
         """What the trained network makes of each sample."""
-        return self._inference(self.inputs(fingers)) if fingers else np.empty(0, np.float32)
+        if not fingers:
+            return np.empty(0, np.float32)
+        return _inference(self, self.run.device)(self.inputs(fingers))
+
+    def describe(self, finger: Finger) -> Arrays:
+        return self.describe_many([finger])[0]
+
+    @abstractmethod
+    def describe_many(self, fingers: Sequence[Finger]) -> list[Arrays]:
+        """The templates' arrays, made of `outputs`."""
 
     def fit(self, fingers: Sequence[Finger], labels: np.ndarray) -> Arrays:
-        return self._engine("training:train")(self, self.inputs(fingers), labels)
+        return self.learn(self.inputs(fingers), labels)
+
+    def learn(self, inputs: np.ndarray, labels: np.ndarray) -> Arrays:
+        return _engine(self, "training:train")(self, inputs, labels)
 
     @property
     def weights(self) -> Arrays:
@@ -116,21 +133,20 @@ class NetworkMethod(Method):
             return _shipped(self.name).arrays
         return super().weights
 
-    @functools.cached_property
-    def _inference(self) -> Callable[[np.ndarray], np.ndarray]:
-        weights = self.weights  # a missing model is the first thing to say
-        return self._engine("inference:Inference")(self, weights)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_inference"}
+def _engine(method: NetworkMethod, part: str) -> Any:
+    if not all(map(importlib.util.find_spec, _PACKAGES)):
+        raise InputError(
+            f"{method.name} needs torch. Install fvtoolkit with the extra 'deep': in its folder, "
+            "run pip install '.[deep]'."
+        )
+    return pkgutil.resolve_name(f"fvtoolkit.deep.engine.{part}")
 
-    def _engine(self, part: str) -> Any:
-        if not all(map(importlib.util.find_spec, _PACKAGES)):
-            raise InputError(
-                f"{self.name} needs torch. Install fvtoolkit with the extra 'deep': in its "
-                "folder, run pip install '.[deep]'."
-            )
-        return pkgutil.resolve_name(f"fvtoolkit.deep.engine.{part}")
+
+@functools.lru_cache(maxsize=8)
+def _inference(method: NetworkMethod, device: str | None) -> Callable[[np.ndarray], np.ndarray]:
+    weights = method.weights  # a missing model is the first thing to say
+    return _engine(method, "inference:Inference")(method, weights, device)
 
 
 @functools.cache

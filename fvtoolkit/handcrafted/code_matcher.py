@@ -111,7 +111,12 @@ def match_packed(
 def anchor_planes(planes: int) -> np.ndarray:
     """The one plane in which each cell can be an anchor. Neighbours take different ones."""
     rows, columns = np.indices(CODE_SHAPE)
-    return (columns - rows) % planes == np.arange(planes)[:, None, None]
+    return (columns - _slant(planes) * rows) % planes == np.arange(planes)[:, None, None]
+
+
+def _slant(planes: int) -> int:
+    """Spreads each plane's anchors evenly. On a diagonal of neighbours they would say the same."""
+    return max((planes + 1) // 3, 1)
 
 
 class _Search(NamedTuple):
@@ -129,7 +134,8 @@ def _search(planes: int) -> _Search:
     shape = _ROWS + 2 * _MARGIN[0], CODE_SHAPE[1] + 2 * _MARGIN[1]
     background = np.zeros((planes + 1, *shape), np.bool_)
     # Where the probe has nothing, a chequerboard agrees with exactly half of any anchors.
-    background[:-1] = np.indices(shape).sum(axis=0) // planes % 2 == 1
+    rows, columns = np.indices(shape)
+    background[:-1] = (columns + _slant(planes) * rows) // planes % 2 == 1
 
     _, column, row = np.nonzero(anchor_planes(planes).transpose(0, 2, 1))
     order = (row * CODE_SHAPE[1] + column).astype("<u2")

@@ -57,11 +57,15 @@ def curvature_code(surface: np.ndarray, sigma: float = 2.2) -> Arrays:
     # The rim shades every finger alike along its rows, and would make strangers match.
     cells -= cells.mean(axis=2, keepdims=True)
     cells -= [_blur(plane, _TREND_CELLS) for plane in cells]
+    return sign_code(cells, valid, _ANCHORS)
 
+
+def sign_code(cells: np.ndarray, valid: np.ndarray, anchors: int) -> Arrays:
+    """The signs of planes that vary about zero, and the cells that are most surely positive."""
     energy = cells * cells
     scale = np.sqrt(energy.mean(axis=(1, 2), keepdims=True) * _blur(energy.sum(axis=0), 3))
-    sureness = (cells / (scale + 1e-20) * anchor_planes(3)).sum(axis=0) * valid
-    least = max(np.partition(sureness.ravel(), -_ANCHORS - 1)[-_ANCHORS - 1], 0)
+    sureness = (cells / (scale + 1e-20) * anchor_planes(len(cells))).sum(axis=0) * valid
+    least = max(np.partition(sureness.ravel(), -anchors - 1)[-anchors - 1], 0)
     return {"signs": cells > 0, "valid": valid, "anchors": sureness > least}
 
 

@@ -72,3 +72,9 @@ def shaft_overlap(finger: Finger, truth: np.ndarray) -> float:
     stretch = np.broadcast_to(finger.mask.any(axis=0), finger.mask.shape).copy()
     found, stretch = (raw_mask(mask, finger.shaft, truth.shape) for mask in (finger.mask, stretch))
     return float(np.sum(found & truth) / np.sum(found | (truth & stretch)))
+
+
+def aligned_like(finger: Finger, image: np.ndarray) -> np.ndarray:
+    """An image of the raw capture's size, such as a mask of its veins, laid as ROI1 is."""
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, finger.shaft.to_raw, finger.roi1.shape[::-1], flags=flags)

@@ -56,8 +56,8 @@ def apply(network: nn.Module, inputs: np.ndarray, device: torch.device) -> Tenso
 
 
 class Inference:
-    def __init__(self, method: NetworkMethod, weights: Arrays) -> None:
-        self.device = choose_device(method.run.device)
+    def __init__(self, method: NetworkMethod, weights: Arrays, device: str | None) -> None:
+        self.device = choose_device(device)
         self.network = restore_network(method, weights)
         _fold_normalisations(self.network)
         for module in self.network.to(self.device).modules():

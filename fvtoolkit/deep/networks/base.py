@@ -62,7 +62,8 @@ class Embedder(Network):
 
 def each_view(images: Tensor) -> Tensor:
     """The grey images of all views as one batch, [samples x views, 1, rows, columns]."""
-    return images.flatten(0, 1)[:, :1].contiguous(memory_format=torch.channels_last)
+    # With one channel, only these strides tell convolutions to keep channels last, which is faster.
+    return images[:, :, 0].flatten(0, 1).contiguous()[..., None].permute(0, 3, 1, 2)
 
 
 def projection(features: int, dimensions: int) -> nn.Sequential:

@@ -1,0 +1,74 @@
+"""EIFNet's vein segmenter (Song 2023), the fourth voter of the VPCFormer paper."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fvtoolkit.deep.method import NetworkMethod
+from fvtoolkit.errors import InputError
+from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
+from fvtoolkit.method import Arrays, numbered
+from fvtoolkit.model import Model
+from fvtoolkit.preprocessing.alignment import aligned_like
+from fvtoolkit.preprocessing.roi import ROI3_SHAPE, unroll
+from fvtoolkit.records import Finger
+
+
+@dataclass(frozen=True)
+class EifNet(NetworkMethod, VeinMapMethod):
+    name = "eifnet"
+    summary = "EIFNet's vein segmenter; comes with weights from the simulator"
+    network = "fvtoolkit.deep.networks.eifnet:Segmenter"
+    non_mated = (0.2, 0.02)
+    trained = False
+    has_pretrained = True
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {"width": 32, "epochs": 100}}
+    least: ClassVar[dict[str, float]] = {"width": 4}
+
+    width: int = 8  # channels at full resolution; each of three coarser levels has twice as many
+
+    size: tuple[int, int] = ROI3_SHAPE
+    epochs: int = 4
+    batch: tuple[int, int] = (4, 2)
+    learning_rate: float = 4e-3
+    zoom: float = 0.2
+    noise: float = 0.5
+    flips: str = "new"
+
+    def draw(self, finger: Finger) -> np.ndarray:
+        return self.describe(finger)["veins"]
+
+    def describe_many(self, fingers: Sequence[Finger]) -> list[Arrays]:
+        return [{"veins": logits > 0} for logits in self.outputs(fingers)]
+
+    def fit(self, fingers: Sequence[Finger], labels: np.ndarray) -> Arrays:
+        raise InputError(
+            "eifnet learns from true vein masks, which a workspace does not hold. Use the weights "
+            "that it comes with, or call its train_on_masks in Python."
+        )
+
+    def train_on_masks(
+        self, fingers: Sequence[Finger], masks: Sequence[np.ndarray], labels: Sequence[Any]
+    ) -> Self:
+        """This method with a model of `masks`, which mark the veins in the raw images."""
+        if len(fingers) != len(masks):
+            raise InputError("Give one mask for each finger.")
+        inputs = np.array(
+            [
+                [[*self.channels(finger), self._target(finger, mask)]]
+                for finger, mask in zip(fingers, masks, strict=True)
+            ]
+        )
+        arrays = self.learn(inputs, numbered(labels, len(fingers)))
+        digests = [finger.digest for finger in fingers]
+        return replace(self, model=Model(self.name, self.revision, self.settings, arrays, digests))
+
+    def _target(self, finger: Finger, mask: np.ndarray) -> np.ndarray:
+        shaft = finger.shaft
+        ends = [[shaft.left, shaft.left + len(shaft.top) - 1], [len(finger.roi1) / 2] * 2, [1, 1]]
+        if np.ndim(mask) != 2 or np.any((shaft.to_raw @ ends).max(axis=1) > np.shape(mask)[::-1]):
+            raise InputError(f"A mask of shape {np.shape(mask)} does not cover its raw image.")
+        aligned = aligned_like(finger, np.asarray(mask, np.bool_) * np.uint8(255))
+        return unroll(aligned, finger.shaft, self.surface, self.size)

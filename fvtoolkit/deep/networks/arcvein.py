@@ -1,0 +1,27 @@
+"""ArcVein (Hou 2021): five residual blocks with ECA. Its loss is `softmax+angle`."""
+
+import itertools
+
+from timm.layers import EcaModule
+from timm.models.resnet import BasicBlock
+from torch import Tensor, nn
+
+from fvtoolkit.deep.networks.base import Embedder, convolution, each_view, projection
+from fvtoolkit.deep.single_view import ArcVein
+
+_WIDTHS = (1, 32, 64, 128, 256, 512)
+
+
+class ArcVeinNet(Embedder):
+    def __init__(self, method: ArcVein, classes: int) -> None:
+        super().__init__(method, classes)
+        self.blocks = nn.Sequential(
+            *(
+                BasicBlock(*pair, 2, convolution(*pair, 1, stride=2)[:2], attn_layer=EcaModule)
+                for pair in itertools.pairwise(_WIDTHS)
+            )
+        )
+        self.head = projection(_WIDTHS[-1], method.dimensions)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.blocks(each_view(images)).mean(dim=(2, 3)))

@@ -1,0 +1,62 @@
+"""CVR (Wei 2021): any number of views is carried to eight canonical ones by optimal transport."""
+
+import itertools
+import math
+
+import torch
+from timm.layers import Mlp
+from timm.models.vision_transformer import Block
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fvtoolkit.deep.multi_view import Cvr
+from fvtoolkit.deep.networks.attention import Attention
+from fvtoolkit.deep.networks.base import projection
+from fvtoolkit.deep.networks.views import OverViews
+
+_HEADS = 8
+_BLUR = 0.05
+_ITERATIONS = 100
+_POSITION_WEIGHT = 0.1
+_CORNERS = functional.normalize(torch.tensor(list(itertools.product((-1.0, 1.0), repeat=3))))
+
+
+def transport(similarities: Tensor) -> Tensor:
+    """Sinkhorn's plan for [samples, canonical views, views], scaled so that its rows sum to 1."""
+    plan = similarities.float() / _BLUR
+    for _ in range(_ITERATIONS):
+        plan = plan.log_softmax(dim=1).log_softmax(dim=2)
+    return plan.exp()
+
+
+class CanonicalViewNet(OverViews):
+    def __init__(self, method: Cvr, classes: int) -> None:
+        super().__init__(method, classes)
+        width = self.backbone.width
+        self.encoder = Block(width, _HEADS, mlp_ratio=1)
+        self.references = nn.Parameter(torch.randn(len(_CORNERS), width) / math.sqrt(width))
+        self.feed_forward = Mlp(width)
+        self.locate, self.embed = Mlp(width, 64, 3), Mlp(3, 64, width)
+        self.norm = nn.LayerNorm(width)
+        self.attention = Attention(width, _HEADS, width // _HEADS)
+        self.last = nn.Sequential(nn.LayerNorm(width), Mlp(width))
+        self.head = projection(width, method.dimensions)
+
+    def canonical(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The embedding, and where on the unit sphere each canonical view thinks it stands."""
+        views = self.encoder(features)
+        cosines = functional.normalize(self.references) @ functional.normalize(views, dim=2).mT
+        tokens = transport(cosines) @ views
+        tokens = self.norm(tokens + self.feed_forward(tokens))
+        positions = functional.normalize(self.locate(tokens).float(), dim=2)
+        placed = tokens + self.embed(positions)
+        tokens = tokens + self.attention(placed, placed, tokens)
+        return self.head((tokens + self.last(tokens)).mean(dim=1)), positions
+
+    def combine(self, features: Tensor) -> Tensor:
+        return self.canonical(features)[0]
+
+    def loss(self, images: Tensor, labels: Tensor, progress: float) -> Tensor:
+        embeddings, positions = self.canonical(self.features(images))
+        astray = (positions - _CORNERS.to(positions)).norm(dim=2).mean()
+        return self.criterion(embeddings, labels) + _POSITION_WEIGHT * astray

@@ -1,0 +1,52 @@
+"""MRFBCNN (Wang 2021): the outer product of two light branches with different dilations."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fvtoolkit.deep.networks.base import Embedder, convolution, each_view, projection
+from fvtoolkit.deep.single_view import Mrfbcnn
+
+_WIDTHS = (32, 64, 128, 128)
+
+
+class TripletAttention(nn.Module):
+    """The mean of three gates, each over the plane that is left when one axis is pooled."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gates = nn.ModuleList(convolution(2, 1, 7)[:2] for _ in range(3))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        gates = (
+            gate(torch.stack([maps.amax(axis), maps.mean(axis)], dim=1))[:, 0].unsqueeze(axis)
+            for axis, gate in enumerate(self.gates, 1)
+        )
+        return maps * sum(gate.sigmoid() for gate in gates) / 3
+
+
+def _branch(dilation: int) -> nn.Sequential:
+    layers = nn.Sequential(convolution(1, _WIDTHS[0], stride=2, dilation=dilation))
+    for inputs, outputs in itertools.pairwise(_WIDTHS):
+        layers.append(convolution(inputs, inputs, stride=2, dilation=dilation, groups=inputs))
+        layers.append(convolution(inputs, outputs, 1))
+    return layers.append(TripletAttention())
+
+
+def bilinear_pool(one: Tensor, other: Tensor) -> Tensor:
+    """The mean outer product over the pixels, under a signed root, at unit length."""
+    products = (one.flatten(2) @ other.flatten(2).mT).flatten(1).float() / one[0, 0].numel()
+    return functional.normalize(products.sign() * (products.abs() + 1e-8).sqrt())
+
+
+class BilinearNet(Embedder):
+    def __init__(self, method: Mrfbcnn, classes: int) -> None:
+        super().__init__(method, classes)
+        self.near, self.far = _branch(1), _branch(2)
+        self.head = projection(_WIDTHS[-1] ** 2, method.dimensions)
+
+    def forward(self, images: Tensor) -> Tensor:
+        grey = each_view(images)
+        return self.head(bilinear_pool(self.near(grey), self.far(grey)))

@@ -1,0 +1,25 @@
+"""MVCNN (Su 2015): each feature's maximum over the views, after training on single ones."""
+
+import torch
+from torch import Tensor
+
+from fvtoolkit.deep.multi_view import Mvcnn
+from fvtoolkit.deep.networks.base import projection
+from fvtoolkit.deep.networks.views import OverViews
+
+
+class MvcnnNet(OverViews):
+    def __init__(self, method: Mvcnn, classes: int) -> None:
+        super().__init__(method, classes)
+        self.first_stage = method.first_stage
+        self.head = projection(self.backbone.width, method.dimensions)
+
+    def combine(self, features: Tensor) -> Tensor:
+        return self.head(features.amax(dim=1))
+
+    def loss(self, images: Tensor, labels: Tensor, progress: float) -> Tensor:
+        if progress >= self.first_stage:
+            return super().loss(images, labels, progress)
+        # Views far apart share few veins, so each is compared with its like.
+        views = self.head(self.features(images).flatten(0, 1)).unflatten(0, images.shape[:2])
+        return torch.stack([self.criterion(view, labels) for view in views.unbind(1)]).mean()

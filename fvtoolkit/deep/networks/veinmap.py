@@ -1,0 +1,123 @@
+"""The network of `veinmap`, trained on a smooth copy of the score that its codes will get."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fvtoolkit.deep.networks.base import Network
+from fvtoolkit.deep.veinmap import VeinMap
+from fvtoolkit.handcrafted.code_matcher import CODE_SHAPE, SEARCH, match_codes
+
+_COARSE_LAYERS = 4
+_RIVALS = 2  # the other fingers, of highest score, that each probe is pushed away from
+_SHARPNESS = 0.7  # of the loss, per mean score of those rivals
+_STEEPNESS = 2.0  # of the curve that stands in for the sign
+_PARTS = 3
+_PLAY = (2, 1)  # cells: fewer than the matcher allows, which makes a step cheaper
+_OVERLAP_EXPONENT = 0.7
+
+
+class TurningConv(nn.Conv2d):
+    """Turning its input by 180 degrees turns its output and reverses the order of the channels.
+
+    The input's channels are reversed too, unless they are those of an image.
+    """
+
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int = 1, first: bool = False):
+        super().__init__(inputs, outputs, size, stride, (size - stride) // 2)
+        self.turned = (0, 2, 3) if first else (0, 1, 2, 3)
+        nn.init.kaiming_normal_(self.weight)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        assert self.bias is not None
+        weight = (self.weight + self.weight.flip(self.turned)) / 2
+        return self._conv_forward(maps, weight, (self.bias + self.bias.flip(0)) / 2)
+
+
+class VeinMapNet(Network):
+    """Gives planes with a deviation of 1, and after them one that says where they are valid."""
+
+    def __init__(self, method: VeinMap, classes: int) -> None:
+        super().__init__(method, classes)
+        self.method, wide, narrow = method, method.width, method.width // 2
+        self.fine = TurningConv(2, narrow, 6, stride=2, first=True)
+        self.down = TurningConv(narrow, wide, 4, stride=2)
+        self.coarse = nn.ModuleList(TurningConv(wide, wide, 3) for _ in range(_COARSE_LAYERS))
+        self.up = TurningConv(wide, narrow, 1)
+        self.planes = TurningConv(narrow, method.planes, 3)
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = images[:, 0].contiguous(memory_format=torch.channels_last)
+        fine = self.fine(images).relu_()
+        coarse = self.down(fine)
+        for layer in self.coarse:
+            coarse = coarse + layer(coarse.relu())
+        context = functional.interpolate(self.up(coarse), scale_factor=2, mode="bilinear")
+        planes = self.planes((fine + context).relu_()).float().contiguous()
+        for axis in 2, 3:  # the rim and the image's borders would look alike in every finger
+            planes = planes - planes.mean(dim=axis, keepdim=True)
+        planes = planes * torch.rsqrt(planes.square().mean(dim=(2, 3), keepdim=True) + 1e-8)
+        return torch.cat([planes, functional.avg_pool2d(images[:, 1:].contiguous(), 2)], dim=1)
+
+    def loss(self, images: Tensor, labels: Tensor, progress: float) -> Tensor:
+        """InfoNCE: each probe must score higher with its finger than with its nearest rivals."""
+        outputs = self(images)
+        first = torch.arange(len(outputs), device=outputs.device) % self.method.batch[1] == 0
+        scores, *shifts = self._match(outputs[~first], outputs[first], None).to(outputs.device)
+        mated = labels[~first, None] == labels[first]
+        chosen = scores.masked_fill(mated, torch.inf).topk(min(1 + _RIVALS, len(mated[0]))).indices
+        down, along = (shift.gather(1, chosen).long() for shift in shifts)
+
+        with torch.autocast(images.device.type, enabled=False):
+            codes = torch.tanh(_STEEPNESS * outputs[:, :-1]) * outputs[:, -1:]
+            smooth = smooth_scores(codes[~first], codes[first], chosen, down, along)
+            # Only the ratio counts: coarse planes would raise all scores, and with them the gap.
+            usual = smooth[:, 1:].mean().clamp(min=0.01)
+            return -(_SHARPNESS * smooth / usual).log_softmax(dim=1)[:, 0].mean()
+
+    def scores(self, outputs: Tensor) -> Tensor:
+        return self._match(outputs, outputs, ~np.tri(len(outputs), dtype=np.bool_))[0]
+
+    def _match(self, probes: Tensor, references: Tensor, wanted: np.ndarray | None) -> Tensor:
+        one, other = (
+            [self.method.quantise(output) for output in side.detach().cpu().numpy()]
+            for side in (probes, references)
+        )
+        wanted = np.ones((len(one), len(other)), np.bool_) if wanted is None else wanted
+        return torch.from_numpy(match_codes(one, other, wanted))
+
+
+def smooth_scores(
+    probes: Tensor, references: Tensor, chosen: Tensor, down: Tensor, along: Tensor
+) -> Tensor:
+    """The correlation of each probe with its `chosen` references, at the matcher's shifts.
+
+    As in the matcher, each third may move a little further, and lost overlap is partly made up for.
+    """
+    rows, columns = CODE_SHAPE
+    margin = SEARCH[0] + _PLAY[0], SEARCH[1] + _PLAY[1]
+    padded = functional.pad(probes, (margin[1], margin[1], margin[0], margin[0]))
+    windows = torch.stack(
+        [
+            probe[:, y : y + rows + 2 * _PLAY[0], x : x + columns + 2 * _PLAY[1]]
+            for probe, *shifts in zip(padded, down + SEARCH[0], along + SEARCH[1], strict=True)
+            for y, x in zip(*shifts, strict=True)
+        ]
+    )
+    fixed = references.index_select(0, chosen.flatten())
+    with torch.no_grad():
+        grid = windows.unfold(2, rows, 1).unfold(3, columns, 1)
+        places = (place for row in grid.unbind(2) for place in row.unbind(2))
+        parts = [
+            (place * fixed).sum(dim=(1, 2)).unflatten(1, (_PARTS, -1)).sum(2) for place in places
+        ]
+        best = torch.stack(parts).argmax(dim=0).repeat_interleave(columns // _PARTS, dim=1)
+        y = (best // (2 * _PLAY[1] + 1))[:, None] + torch.arange(rows).to(best)[:, None]
+        x = (best % (2 * _PLAY[1] + 1))[:, None] + torch.arange(columns).to(best)
+        cells = (y * windows.shape[3] + x).flatten(1)[:, None].expand(-1, windows.shape[1], -1)
+    sums = (windows.flatten(2).gather(2, cells) * fixed.flatten(2)).sum(dim=(1, 2)).view_as(chosen)
+
+    energies = [codes.square().sum(dim=(1, 2, 3)).clamp(min=1) for codes in (probes, references)]
+    overlap = (1 - down.abs() / rows) * (1 - along.abs() / columns)
+    return sums / (energies[0][:, None] * energies[1][chosen]).sqrt() / overlap**_OVERLAP_EXPONENT

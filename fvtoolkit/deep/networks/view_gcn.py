@@ -1,0 +1,117 @@
+"""view-GCN (Wei 2020): the views are nodes at their cameras, in a graph that halves twice."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fvtoolkit.deep.multi_view import ViewGcn
+from fvtoolkit.deep.networks.base import projection
+from fvtoolkit.deep.networks.views import Classifier, OverViews
+
+_LEVELS = 3
+_NEIGHBOURS = 4
+
+
+def cameras(views: Sequence[str]) -> Tensor:
+    """Points on a circle: at the views' angles if their names are degrees, else evenly spaced."""
+    try:
+        angles = torch.tensor([float(view) for view in views]).deg2rad()
+    except ValueError:
+        angles = torch.arange(len(views)) * 2 * math.pi / len(views)
+    return torch.stack([angles.cos(), angles.sin()], dim=1)
+
+
+def _pairs(nodes: Tensor) -> tuple[Tensor, Tensor]:
+    one, other = torch.broadcast_tensors(nodes[:, :, None], nodes[:, None])
+    return one, other
+
+
+def _take(nodes: Tensor, indices: Tensor) -> Tensor:
+    return nodes.take_along_dim(indices[..., None], dim=1)
+
+
+def _distances(places: Tensor) -> Tensor:
+    return torch.sub(*_pairs(places)).norm(dim=3)
+
+
+def _layer(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.LeakyReLU(0.2))
+
+
+class LocalConvolution(nn.Module):
+    """Sums the nearest nodes, with weights learnt from where the cameras stand."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.relation = nn.Sequential(_layer(7, 10), nn.Linear(10, 1))
+        self.update = nn.Sequential(*projection(width, width), nn.LeakyReLU(0.2))
+
+    def forward(self, nodes: Tensor, places: Tensor) -> Tensor:
+        (one, other), distances = _pairs(places), _distances(places)
+        geometry = torch.cat([one, other, one - other, distances[..., None]], dim=3)
+        near = distances.argsort(stable=True).argsort() < _NEIGHBOURS
+        # Each node starts as itself: sums with random weights would blur the views together.
+        weights = self.relation(geometry)[..., 0] * near + torch.eye(len(near[0])).to(nodes)
+        return self.update((weights @ nodes).flatten(0, 1)).view_as(nodes)
+
+
+class Coarsening(nn.Module):
+    """Passes messages between all nodes, then keeps the surest neighbour of well-spread ones."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.message, self.fuse = _layer(2 * width, width), _layer(2 * width, width)
+        self.selector = Classifier(width, classes)
+
+    def forward(self, nodes: Tensor, places: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The nodes that are kept, their places, and what all nodes say of the class."""
+        messages = self.message(torch.cat(_pairs(nodes), dim=3)).mean(dim=2)
+        nodes = self.fuse(torch.cat([nodes, messages], dim=2))
+        logits = self.selector(nodes).float()
+        chosen = select_nodes(places, logits.softmax(dim=2).amax(dim=2))
+        return _take(nodes, chosen), _take(places, chosen), logits
+
+
+def select_nodes(places: Tensor, confidence: Tensor) -> Tensor:
+    """For half the nodes, chosen by farthest-point sampling, their most confident neighbour."""
+    distances, half = _distances(places), math.ceil(places.shape[1] / 2)
+    centres = torch.zeros(len(places), 1, dtype=torch.long, device=places.device)
+    for _ in range(half - 1):
+        farthest = _take(distances, centres).amin(dim=1).argmax(dim=1, keepdim=True)
+        centres = torch.cat([centres, farthest], dim=1)
+    near = _take(distances, centres).argsort(stable=True)[..., : min(max(half, 2), _NEIGHBOURS)]
+    surest = confidence[:, None].take_along_dim(near, dim=2).argmax(dim=2, keepdim=True)
+    return near.gather(2, surest)[..., 0]
+
+
+class ViewGraphNet(OverViews):
+    def __init__(self, method: ViewGcn, classes: int) -> None:
+        super().__init__(method, classes)
+        width = self.backbone.width
+        self.register_buffer("places", cameras(method.views), persistent=False)
+        self.convolutions = nn.ModuleList(LocalConvolution(width) for _ in range(_LEVELS))
+        self.coarsenings = nn.ModuleList(Coarsening(width, classes) for _ in range(_LEVELS - 1))
+        self.head = projection(_LEVELS * width, method.dimensions)
+
+    def descend(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """The embedding, and the selectors' logits as [samples, nodes of all levels, classes]."""
+        places = self.get_buffer("places").expand(len(nodes), -1, -1)
+        pooled, opinions = [], []
+        for level, convolution in enumerate(self.convolutions):
+            nodes = convolution(nodes, places)
+            pooled.append(nodes.amax(dim=1))
+            if level < len(self.coarsenings):
+                nodes, places, logits = self.coarsenings[level](nodes, places)
+                opinions.append(logits)
+        return self.head(torch.cat(pooled, dim=1)), torch.cat(opinions, dim=1)
+
+    def combine(self, features: Tensor) -> Tensor:
+        return self.descend(features)[0]
+
+    def loss(self, images: Tensor, labels: Tensor, progress: float) -> Tensor:
+        embeddings, logits = self.descend(self.features(images))
+        selection = functional.cross_entropy(logits.mT, labels[:, None].expand(logits.shape[:2]))
+        return self.criterion(embeddings, labels) + selection

@@ -1,0 +1,67 @@
+"""`veinmap`: a small network learns the planes whose signs `curvcode`'s matcher compares."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fvtoolkit.deep.inputs import mask_input
+from fvtoolkit.deep.method import NetworkMethod
+from fvtoolkit.errors import InputError
+from fvtoolkit.handcrafted.code_matcher import CODE_SHAPE
+from fvtoolkit.handcrafted.curvcode import CurvatureCode, sign_code
+from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.handcrafted.sign_codes import SignCodeMethod
+from fvtoolkit.method import Arrays
+from fvtoolkit.records import Finger
+
+_SIZE = 2 * CODE_SHAPE[0], 2 * CODE_SHAPE[1]
+
+
+@dataclass(frozen=True)
+class VeinMap(NetworkMethod, SignCodeMethod):
+    name = "veinmap"
+    summary = "Learnt signs on the unrolled finger; comes with weights from the simulator"
+    network = "fvtoolkit.deep.networks.veinmap:VeinMapNet"
+    non_mated = (0.09, 0.02)
+    trained = False
+    has_pretrained = True
+    choices: ClassVar[dict[str, Collection[object]]] = {"planes": (2, 4, 6, 8)}
+    least: ClassVar[dict[str, float]] = {"width": 4}
+
+    planes: int = 8
+    width: int = 32
+    anchors: int = 1000
+
+    size: tuple[int, int] = _SIZE
+    epochs: int = 12
+    batch: tuple[int, int] = (16, 2)
+    learning_rate: float = 4e-3
+    pretrained: bool = True  # whether training starts from the weights that it comes with
+    shift: tuple[float, float] = (0.15, 0.05)
+    shear: float = 0.08
+    zoom: float = 0.08
+    noise: float = 0.2
+    flips: str = "new"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within("anchors", self.anchors, 1, 4000)
+        if self.size != _SIZE:
+            raise InputError(f"veinmap's size is {_SIZE}, as its matcher needs.")
+
+    def channels(self, finger: Finger) -> list[np.ndarray]:
+        valid = CurvatureCode(self.surface).describe(finger)["valid"]
+        return [*super().channels(finger), mask_input(valid, self.size)]
+
+    def describe_many(self, fingers: Sequence[Finger]) -> list[Arrays]:
+        return [self.quantise(output) for output in self.outputs(fingers)]
+
+    def quantise(self, output: np.ndarray) -> Arrays:
+        """The template of the network's planes, the last of which says where they are valid."""
+        return sign_code(output[:-1], output[-1] > 0.5, self.anchors)
+
+    def half_turn(self, arrays: Arrays) -> Arrays:
+        # The network is built so that turning its input turns its planes and reverses their order.
+        return {"signs": np.flip(arrays["signs"]), "valid": np.flip(arrays["valid"])}
