@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import fvtoolkit
-from fvtoolkit.cli import gallery, inspection, main_job, scores, synthetic, training
+from fvtoolkit.cli import benchmark, gallery, inspection, main_job, scores, synthetic, training
 from fvtoolkit.errors import FingerVeinError
 
 
@@ -49,6 +49,7 @@ for command in (
     scores.match,
     scores.evaluate,
     training.train,
+    benchmark.benchmark,
     gallery.enroll,
     gallery.verify,
     gallery.identify,

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 from fvtoolkit.evaluation.results import CURVE_FMRS, RANKS, REJECTED, Result
 
 _RATES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5])
-_MOST_CURVES = 10
+MOST_CURVES = 10
 # Text stays text, which can be edited and is drawn much faster, and equal results give equal files.
 _SVG: dict[Any, str] = {"svg.fonttype": "none", "svg.hashsalt": "fvtoolkit"}
 
@@ -41,14 +41,11 @@ def draw_figures(results: Sequence[Result]) -> Iterator[tuple[str, Figure]]:
     """Each figure that the results can fill, with its name. Results come best first."""
     # Each method's best row first, so that no method is crowded out by the views of another.
     best = {result.method: result for result in reversed(results)}
-    shown = sorted(results, key=lambda result: best[result.method] is not result)[:_MOST_CURVES]
-    yield "det", _det(shown)
+    shown = sorted(results, key=lambda result: best[result.method] is not result)[:MOST_CURVES]
+    yield "det", draw_det(shown)
     yield "roc", _roc(shown)
     if any(result.cmc is not None for result in shown):
-        curves = [result.cmc for result in shown]
-        figure = _percent_curves(shown, RANKS, curves, "Rank", "Identification rate (%)")
-        figure.axes[0].set_xticks([1, 5, 10, 15, 20])
-        yield "cmc", figure
+        yield "cmc", draw_cmc(shown)
     yield "scores", _histogram(results[0])
     if results[0].error_versus_reject is not None:
         curves = [result.error_versus_reject for result in shown]
@@ -56,7 +53,7 @@ def draw_figures(results: Sequence[Result]) -> Iterator[tuple[str, Figure]]:
         yield "error-versus-reject", _percent_curves(shown, 100 * REJECTED, curves, *labels)
 
 
-def _det(results: Sequence[Result]) -> Figure:
+def draw_det(results: Sequence[Result]) -> Figure:
     """On normal-deviate axes. A rate of zero is drawn along the bottom."""
     figure, axes = _new_figure("False-match rate (%)", "False non-match rate (%)")
     least = _least_fmr(results), 0.5 / max(result.mated_pairs for result in results)
@@ -68,6 +65,13 @@ def _det(results: Sequence[Result]) -> Figure:
         axis.set_ticks(ndtri(ticks), [f"{100 * rate:g}" for rate in ticks])
     axes.set_xlim(ndtri(min(least[0], 0.2)), 0.1)
     axes.set_ylim(ndtri(least[1]) - 0.05, max(0.1, *(curve.max(initial=0) for curve in curves)))
+    return figure
+
+
+def draw_cmc(results: Sequence[Result]) -> Figure:
+    curves = [result.cmc for result in results]
+    figure = _percent_curves(results, RANKS, curves, "Rank", "Identification rate (%)")
+    figure.axes[0].set_xticks([1, 5, 10, 15, 20])
     return figure
 
 

@@ -13,7 +13,7 @@ import jinja2
 
 import fvtoolkit
 from fvtoolkit.evaluation.plots import as_svg, draw_figures
-from fvtoolkit.evaluation.result_table import as_latex, as_markdown, tabulate
+from fvtoolkit.evaluation.result_table import Table, as_latex, as_markdown, tabulate
 from fvtoolkit.evaluation.results import Evaluation, Example
 from fvtoolkit.files import write_bytes
 from fvtoolkit.tables import write_table
@@ -30,11 +30,8 @@ def write_report(
     `picture` draws a pair as a PNG file, if its captures are at hand.
     """
     table = tabulate(evaluation.results)
-    write_table(folder / "results.csv", table[0], table[1:])
-    texts = {"md": as_markdown(table), "tex": as_latex(table)}
-    texts["json"] = json.dumps(evaluation.figures(), indent=2)
-    for suffix, text in texts.items():
-        write_bytes(folder / f"results.{suffix}", text.encode(errors="backslashreplace"))
+    write_tables(folder, "results", table)
+    write_bytes(folder / "results.json", json.dumps(evaluation.figures(), indent=2).encode())
 
     with _drawing:
         figures = {name: as_svg(figure) for name, figure in draw_figures(evaluation.results)}
@@ -43,17 +40,23 @@ def write_report(
     for name in {"cmc", "error-versus-reject"} - set(figures):  # left by an earlier run
         (folder / "figures" / f"{name}.svg").unlink(missing_ok=True)
 
+    values = {"table": table, "figures": figures, "picture": picture or (lambda _: None)}
+    write_page(folder / "report.html", "report.html", evaluation=evaluation, **values)
+    return folder / "report.html"
+
+
+def write_tables(folder: Path, name: str, table: Table) -> None:
+    """The table as CSV, Markdown and LaTeX."""
+    write_table(folder / f"{name}.csv", table[0], table[1:])
+    for suffix, text in ("md", as_markdown(table)), ("tex", as_latex(table)):
+        write_bytes(folder / f"{name}.{suffix}", text.encode(errors="backslashreplace"))
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     pages.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    page = pages.get_template("report.html").render(
-        evaluation=evaluation,
-        table=table,
-        figures=figures,
-        picture=picture or (lambda _: None),
-        versions=_versions(),
-    )
-    write_bytes(folder / "report.html", page.encode(errors="backslashreplace"))
-    return folder / "report.html"
+    page = pages.get_template(template).render(versions=_versions(), **values)
+    write_bytes(path, page.encode(errors="backslashreplace"))
 
 
 def _versions() -> dict[str, str]:

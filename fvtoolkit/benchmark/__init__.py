@@ -1,0 +1,1 @@
+"""`fvtool benchmark`: experiments as files, the jobs that they need, and one report."""
