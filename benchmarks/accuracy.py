@@ -1,9 +1,10 @@
-"""Every method on SDUMLA-HMT and on the simulator, with its defaults.
+"""The methods on SDUMLA-HMT and on the simulator, with their defaults.
 
 python benchmarks/accuracy.py PATH/TO/SDUMLA-HMT
 
 Odd subjects are for tuning and training, even ones for reporting. On the simulator, models are
-trained on other fingers than those tested.
+trained on other fingers than those tested. Networks that need training are left to
+`fvtool benchmark --experiment networks`.
 """
 
 import sys
@@ -14,9 +15,10 @@ from timing import print_table
 
 from fvtoolkit import Workspace, pipeline
 from fvtoolkit.data.labels import label_images
+from fvtoolkit.deep.embedding import EmbeddingMethod
 from fvtoolkit.evaluation.results import Result
 from fvtoolkit.pipeline.simulation import simulate_database
-from fvtoolkit.registry import create_method, method_names
+from fvtoolkit.registry import create_method, method_class, method_names
 
 SIMULATED_FINGERS = 200
 
@@ -49,7 +51,7 @@ def main(raw: Path, scratch: Path) -> None:
             workspace(str(seed), folder, simulate_database(folder, SIMULATED_FINGERS, seed=seed))
         )
 
-    names = method_names()
+    names = [n for n in method_names() if not issubclass(method_class(n), EmbeddingMethod)]
     untrained = [name for name in names if not create_method(name).trained]
     tuned = evaluate(odd, odd, untrained, protocol="fvc")
     real = evaluate(odd, even, names, protocol="fvc")

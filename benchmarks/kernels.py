@@ -5,16 +5,18 @@ python benchmarks/kernels.py --bob PATH/TO/BOB/bin/python
 
 import argparse
 import dataclasses
+import os
 from collections.abc import Callable
 
 import cv2
 import numpy as np
 import plain
-from timing import ask_bob, print_table, seconds_each
+from timing import ONE_THREAD, ask_bob, print_table, seconds_each
 
 import fvtoolkit as fv
 from fvtoolkit import handcrafted
 from fvtoolkit.data.simulator import DEVICES, simulate_finger
+from fvtoolkit.deep.embedding import EmbeddingMethod
 from fvtoolkit.registry import create_method, method_names
 
 # Image size, the search at that size, and the maps on each side of the all-pairs comparison.
@@ -87,6 +89,8 @@ def matchers() -> None:
     rows = []
     for name in method_names():
         method = create_method(name)
+        if isinstance(method, EmbeddingMethod):  # see networks.py
+            continue
         if method.trained:
             method = method.train(fingers[:100], [number // 2 for number in range(100)])
         extraction = seconds_each(
@@ -115,6 +119,7 @@ def main() -> None:
     parser.add_argument("--bob", help="a Python that has bob.bio.vein; without it, bob is left out")
     bob = parser.parse_args().bob
     cv2.setNumThreads(1)
+    os.environ.update(ONE_THREAD)  # for torch, which is not imported yet
     by_size = [measure(*size, bob) for size in SIZES]
     rows = [row for same_kernel in zip(*by_size, strict=True) for row in same_kernel]
     print_table(["Kernel", "Size", "Ours, µs", "Peer", "Peer, µs", "Times as fast"], rows)

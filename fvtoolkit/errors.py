@@ -53,3 +53,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(
+        f"{what}. Install fvtoolkit again with the extra '{extra}': in a checkout, "
+        f"pip install '.[{extra}]'; for a wheel, add [{extra}] to its path."
+    )

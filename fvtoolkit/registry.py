@@ -11,7 +11,7 @@ from typing import Any
 
 from fvtoolkit.errors import InputError, StorageError, unknown
 from fvtoolkit.files import read_toml
-from fvtoolkit.method import Method
+from fvtoolkit.method import Method, require_method
 from fvtoolkit.model import Model
 
 DEFAULT_METHOD = "curvcode"
@@ -64,6 +64,7 @@ def method_names() -> list[str]:
 def method_class(name: str) -> type[Method]:
     location = _BUILT_IN.get(name.lower()) or _plug_ins().get(name.lower())
     if location is None:
+        require_method(name)
         raise unknown("method", name, method_names())
     return pkgutil.resolve_name(location)
 

@@ -165,9 +165,24 @@ def test_mistakes_get_one_message_with_the_fix(raw, fvtool, done, command, messa
     assert message in fvtool(command, status=2).stderr
 
 
+def test_the_report_is_drawn_again_only_when_it_would_change(raw, fvtool):
+    def drawn(options=""):
+        fvtool("match", options)
+        return Path("out/results/report.html").stat().st_mtime_ns
+
+    fvtool("preprocess raw out")
+    fvtool("templates -m curvcode")
+    first = drawn()
+    assert drawn() == first
+    Path("out/results/figures/det.svg").unlink()
+    second = drawn()
+    assert Path("out/results/figures/det.svg").exists()
+    assert first < second < drawn("--fusion sum")
+
+
 def test_a_method_from_another_package_is_listed_and_runs(raw, fvtool, tmp_path):
-    readme = (Path(__file__).parents[1] / "docs/architecture.md").read_text()
-    (tmp_path / "my_method.py").write_text(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1])
+    example = Path(__file__).parents[1] / "examples/own_method/pixels.py"
+    (tmp_path / "my_method.py").write_text(example.read_text())
     metadata = tmp_path / "mine-1.dist-info"
     metadata.mkdir()
     (metadata / "METADATA").write_text("Name: mine\nVersion: 1\n")

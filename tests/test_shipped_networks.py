@@ -1,7 +1,6 @@
 """`veinmap` and `eifnet`, the networks that come with weights."""
 
 import dataclasses
-import itertools
 
 import numpy as np
 import pytest
@@ -78,13 +77,8 @@ def test_the_half_turn_of_a_code_is_the_code_of_the_turned_input(fingers, shippe
 
 def slow_smooth_score(probe, reference, down, along):
     rows, columns = CODE_SHAPE
-    padded, total = functional.pad(probe, (columns, columns, rows, rows)), 0
-    for part in torch.arange(columns).chunk(veinmap._PARTS):
-        places = itertools.product(*(range(-play, play + 1) for play in veinmap._PLAY))
-        moved = (
-            padded[:, rows + down + y :, columns + along + x :][:, :rows, part] for y, x in places
-        )
-        total += max((window * reference[..., part]).sum() for window in moved)
+    padded = functional.pad(probe, (columns, columns, rows, rows))
+    total = (padded[:, rows + down :, columns + along :][:, :rows, :columns] * reference).sum()
     overlap = (1 - abs(down) / rows) * (1 - abs(along) / columns)
     return total / (probe.norm() * reference.norm()) / overlap**veinmap._OVERLAP_EXPONENT
 

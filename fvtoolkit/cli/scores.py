@@ -1,6 +1,5 @@
 """The commands that end in a table of error rates."""
 
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,15 +66,12 @@ def match(
     """Compare the templates in WS and report error rates."""
     runner = common.make_runner(jobs, scheduler)
 
-    from fvtoolkit.evaluation.report import write_report
-    from fvtoolkit.pipeline import matching
-    from fvtoolkit.pipeline.overlays import draw_example
+    from fvtoolkit.pipeline import matching, reporting
 
     workspace = common.open_workspace(folder)
     with workspace.locked():
         evaluation = matching.match(workspace, names, runner=runner, **options)
-        draw = functools.partial(draw_example, workspace, evaluation.results[0].view.split(" + "))
-        report = write_report(evaluation, workspace.folder / "results", draw)
+        report = reporting.report(workspace, evaluation)
     _print(evaluation, report, as_json)
 
 

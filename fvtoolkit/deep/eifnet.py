@@ -21,7 +21,7 @@ class EifNet(NetworkMethod, VeinMapMethod):
     name = "eifnet"
     summary = "EIFNet's vein segmenter; comes with weights from the simulator"
     network = "fvtoolkit.deep.networks.eifnet:Segmenter"
-    non_mated = (0.2, 0.02)
+    non_mated = (0.197, 0.024)
     trained = False
     has_pretrained = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {"width": 32, "epochs": 100}}
@@ -40,8 +40,8 @@ class EifNet(NetworkMethod, VeinMapMethod):
     def draw(self, finger: Finger) -> np.ndarray:
         return self.describe(finger)["veins"]
 
-    def describe_many(self, fingers: Sequence[Finger]) -> list[Arrays]:
-        return [{"veins": logits > 0} for logits in self.outputs(fingers)]
+    def quantise(self, output: np.ndarray) -> Arrays:
+        return {"veins": output > 0}
 
     def fit(self, fingers: Sequence[Finger], labels: np.ndarray) -> Arrays:
         raise InputError(

@@ -8,7 +8,6 @@ import numpy as np
 
 from fvtoolkit.deep.method import NetworkMethod
 from fvtoolkit.method import Arrays
-from fvtoolkit.records import Finger
 
 LOSSES = ("circle", "softmax", "centre", "softmax+centre", "softmax+angle")
 # The VPCFormer paper gives the input size, ROI3 and circle loss. The rest is this project's choice.
@@ -38,11 +37,8 @@ class EmbeddingMethod(NetworkMethod):
     circle_scale: float = 32.0
     centre_weight: float = 0.5  # lambda, of the centre or angle term
 
-    def describe_many(self, fingers: Sequence[Finger]) -> list[Arrays]:
-        return [
-            {"embedding": (vector / (np.linalg.norm(vector) + 1e-12)).astype(np.float16)}
-            for vector in self.outputs(fingers)
-        ]
+    def quantise(self, output: np.ndarray) -> Arrays:
+        return {"embedding": (output / (np.linalg.norm(output) + 1e-12)).astype(np.float16)}
 
     def similarity(
         self, probes: Sequence[Arrays], references: Sequence[Arrays], wanted: np.ndarray

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fvtoolkit.deep.inputs import CONTRASTS, grey_input
-from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.errors import InputError, missing_extra, unknown
 from fvtoolkit.handcrafted.inputs import require_within
 from fvtoolkit.method import Arrays, Method
 from fvtoolkit.model import Model
@@ -117,9 +117,12 @@ class NetworkMethod(Method):
     def describe(self, finger: Finger) -> Arrays:
         return self.describe_many([finger])[0]
 
-    @abstractmethod
     def describe_many(self, fingers: Sequence[Finger]) -> list[Arrays]:
-        """The templates' arrays, made of `outputs`."""
+        return [self.quantise(output) for output in self.outputs(fingers)]
+
+    @abstractmethod
+    def quantise(self, output: np.ndarray) -> Arrays:
+        """The arrays of the template, from one sample's output."""
 
     def fit(self, fingers: Sequence[Finger], labels: np.ndarray) -> Arrays:
         return self.learn(self.inputs(fingers), labels)
@@ -136,10 +139,7 @@ class NetworkMethod(Method):
 
 def _engine(method: NetworkMethod, part: str) -> Any:
     if not all(map(importlib.util.find_spec, _PACKAGES)):
-        raise InputError(
-            f"{method.name} needs torch. Install fvtoolkit with the extra 'deep': in its folder, "
-            "run pip install '.[deep]'."
-        )
+        raise missing_extra(f"{method.name} needs torch", "deep")
     return pkgutil.resolve_name(f"fvtoolkit.deep.engine.{part}")
 
 

@@ -1,6 +1,6 @@
 """`veinmap`: a small network learns the planes whose signs `curvcode`'s matcher compares."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -24,7 +24,7 @@ class VeinMap(NetworkMethod, SignCodeMethod):
     name = "veinmap"
     summary = "Learnt signs on the unrolled finger; comes with weights from the simulator"
     network = "fvtoolkit.deep.networks.veinmap:VeinMapNet"
-    non_mated = (0.09, 0.02)
+    non_mated = (0.045, 0.017)
     trained = False
     has_pretrained = True
     choices: ClassVar[dict[str, Collection[object]]] = {"planes": (2, 4, 6, 8)}
@@ -55,11 +55,8 @@ class VeinMap(NetworkMethod, SignCodeMethod):
         valid = CurvatureCode(self.surface).describe(finger)["valid"]
         return [*super().channels(finger), mask_input(valid, self.size)]
 
-    def describe_many(self, fingers: Sequence[Finger]) -> list[Arrays]:
-        return [self.quantise(output) for output in self.outputs(fingers)]
-
     def quantise(self, output: np.ndarray) -> Arrays:
-        """The template of the network's planes, the last of which says where they are valid."""
+        """The last of the network's planes says where the others are valid."""
         return sign_code(output[:-1], output[-1] > 0.5, self.anchors)
 
     def half_turn(self, arrays: Arrays) -> Arrays:

@@ -1,6 +1,7 @@
 """Which two samples each score belongs to."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from fvtoolkit.records import Sample
 
 MAX_PAIRS = 100_000_000
 _CHUNK = 1 << 20  # pairs of a list that are worked on at a time
-_BLOCK = 256
+_BLOCK = 256  # probes at most
+_BLOCKS_IN_STEP = 4
 
 BlockScores = Callable[[int], np.ndarray]  # the scores of a block of pairs, from its number
 PairScores = np.ndarray | BlockScores
@@ -158,14 +160,22 @@ class Pairing(Comparisons):
     @property
     def key(self) -> list[object]:
         """Plain values that tell this pairing from any other."""
-        return [self.rule, *(each.tolist() for each in (self.fingers, self.probes))]
+        return [self.rule, self._block_size, self.fingers.tolist(), self.probes.tolist()]
+
+    @property
+    def _block_size(self) -> int:
+        """Equal blocks, in a number that two or four cores share evenly."""
+        if len(self.probes) <= _BLOCK:
+            return _BLOCK
+        rounds = math.ceil(len(self.probes) / _BLOCK / _BLOCKS_IN_STEP)
+        return math.ceil(len(self.probes) / rounds / _BLOCKS_IN_STEP)
 
     @property
     def block_count(self) -> int:
-        return -(-len(self.probes) // _BLOCK)
+        return math.ceil(len(self.probes) / self._block_size)
 
     def block(self, number: int) -> Block:
-        probes = self.probes[number * _BLOCK : (number + 1) * _BLOCK]
+        probes = self.probes[number * self._block_size :][: self._block_size]
         wanted = np.greater.outer(probes, self.references) | (self.rule == "sessions")
         if self.rule == "fvc":
             first = np.zeros(len(self.samples), np.bool_)

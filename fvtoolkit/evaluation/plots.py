@@ -91,7 +91,8 @@ def _histogram(result: Result) -> Figure:
     edges = np.r_[starts, 2 * starts[-1] - starts[-2]]
     for each, label in zip(shares, ("mated", "non-mated"), strict=True):
         axes.stairs(100 * each, edges, fill=True, alpha=0.6, label=label)
-    axes.axvline(result.eer_threshold, color="black", linewidth=0.8, label="EER threshold")
+    if edges[0] <= result.eer_threshold <= edges[-1]:  # not so if most pairs failed
+        axes.axvline(result.eer_threshold, color="black", linewidth=0.8, label="EER threshold")
     axes.legend(fontsize="small", loc="upper right")
     return figure
 

@@ -15,7 +15,7 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 import fvtoolkit
-from fvtoolkit.errors import FingerVeinError, InputError
+from fvtoolkit.errors import FingerVeinError, InputError, missing_extra
 
 _CONNECT_SECONDS = 5
 _FIRST_WORKER_SECONDS = 10
@@ -27,10 +27,7 @@ _POLL_SECONDS = 0.2
 def connect(address: str) -> Iterator["Cluster"]:
     """The cluster of a scheduler that answers and has a worker."""
     if not importlib.util.find_spec("distributed"):
-        raise InputError(
-            "A scheduler needs Dask. Install fvtoolkit with the extra 'cluster': in its folder, "
-            "run pip install '.[cluster]'."
-        )
+        raise missing_extra("A scheduler needs Dask", "cluster")
     from distributed import Client
 
     logging.getLogger("distributed.client").addFilter(_is_news)

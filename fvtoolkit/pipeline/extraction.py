@@ -40,7 +40,7 @@ def extract_templates(
                 f"No capture in {workspace.folder} holds a finger"
                 f"{' in every view' if method.joint_views else ''}. See its samples.csv."
             )
-        if stores[method].keys() != keys[method]:
+        if not stores[method].keys().items() <= keys[method].items():
             trial = method.extract(*map(workspace.finger, next(iter(sources[method].values()))))
             method.score([trial], [trial])
     stale = {method: set(stores[method].keep_current(keys[method])) for method in methods}

@@ -1,6 +1,7 @@
 """`fvtool preprocess`: a folder of labelled images becomes a workspace."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -10,7 +11,7 @@ from fvtoolkit import preprocessing
 from fvtoolkit.data.labels import WORKSPACE_MARKER
 from fvtoolkit.data.manifest import COLUMNS
 from fvtoolkit.errors import CaptureError, InputError, StorageError
-from fvtoolkit.files import remove_partials, write_bytes
+from fvtoolkit.files import fingerprint, remove_partials, write_bytes
 from fvtoolkit.images import encode_png
 from fvtoolkit.lock import locked, require_claim
 from fvtoolkit.pipeline.parallel import Runner, batches
@@ -40,7 +41,7 @@ def preprocess_folder(
         tip_angle(tip)
     _check_destination(raw, out)
     keys = {
-        path: key_of(preprocessing.REVISION, cropped, tip, picture, _fingerprint(raw / path))
+        path: key_of(preprocessing.REVISION, cropped, tip, picture, fingerprint(raw / path))
         for path, picture in name_pictures(capture.path for capture in captures).items()
     }
     with locked(out):
@@ -71,15 +72,6 @@ def _check_destination(raw: Path, out: Path) -> None:
                 raise InputError(f"{out} is no workspace but has its own {name}. Choose another.")
 
 
-def _fingerprint(image: Path) -> tuple[int, ...]:
-    """Changes whenever the file does. Copying can keep size and mtime, but never ctime."""
-    try:
-        status = image.stat()
-    except OSError:
-        return ()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-
-
 def _remove_outdated(previous: Workspace, keys: Mapping[str, str]) -> None:
     """Delete all that came from captures that have gone or changed."""
     outdated = [path for path, key in previous.keys.items() if keys.get(path) != key]
@@ -98,7 +90,9 @@ def _remove_outdated(previous: Workspace, keys: Mapping[str, str]) -> None:
 def _without_pictures(workspace: Workspace) -> list[str]:
     """The good captures of which a picture has been deleted."""
     done = [path for path in workspace.index.keys() if path in workspace.keys]  # noqa: SIM118
-    lacking = [p for p in done if not all(workspace.picture(kind, p).exists() for kind in PICTURES)]
+    # Making a Path would take longer than looking for its file.
+    folders, names = [f"{workspace.folder / kind}/" for kind in PICTURES], workspace.picture_names
+    lacking = [p for p in done if not all(os.access(each + names[p], os.F_OK) for each in folders)]
     stored = workspace.index.load(lacking, Outcome.from_bytes)
     return [path for path, outcome in zip(lacking, stored, strict=True) if outcome.shaft]
 
@@ -112,7 +106,7 @@ def _process(
 
     def image(path: str) -> tuple[Path, bool, str, str | None]:
         file = workspace.raw / path
-        return file, bool(_fingerprint(file)), workspace.picture_names[path], tips[path]
+        return file, bool(fingerprint(file)), workspace.picture_names[path], tips[path]
 
     with workspace.locked() as claim:
         tasks = ((claim, list(map(image, group)), cropped) for group in groups)
@@ -128,7 +122,7 @@ def _process_batch(
 ) -> list[bytes]:
     outcomes = []
     for path, exists, name, tip in images:
-        if exists and not _fingerprint(path):  # it must not be recorded as a missing capture
+        if exists and not fingerprint(path):  # it must not be recorded as a missing capture
             raise StorageError(
                 f"A worker does not see {path}. All workers must share its folder, at that path."
             )

@@ -13,8 +13,6 @@ _COARSE_LAYERS = 4
 _RIVALS = 2  # the other fingers, of highest score, that each probe is pushed away from
 _SHARPNESS = 0.7  # of the loss, per mean score of those rivals
 _STEEPNESS = 2.0  # of the curve that stands in for the sign
-_PARTS = 3
-_PLAY = (2, 1)  # cells: fewer than the matcher allows, which makes a step cheaper
 _OVERLAP_EXPONENT = 0.7
 
 
@@ -93,30 +91,17 @@ def smooth_scores(
 ) -> Tensor:
     """The correlation of each probe with its `chosen` references, at the matcher's shifts.
 
-    As in the matcher, each third may move a little further, and lost overlap is partly made up for.
+    As in the matcher, part of the overlap that a shift loses is made up for.
     """
     rows, columns = CODE_SHAPE
-    margin = SEARCH[0] + _PLAY[0], SEARCH[1] + _PLAY[1]
-    padded = functional.pad(probes, (margin[1], margin[1], margin[0], margin[0]))
-    windows = torch.stack(
-        [
-            probe[:, y : y + rows + 2 * _PLAY[0], x : x + columns + 2 * _PLAY[1]]
-            for probe, *shifts in zip(padded, down + SEARCH[0], along + SEARCH[1], strict=True)
-            for y, x in zip(*shifts, strict=True)
-        ]
-    )
+    padded = functional.pad(probes, (SEARCH[1], SEARCH[1], SEARCH[0], SEARCH[0]))
+    windows = [
+        probe[:, y : y + rows, x : x + columns]
+        for probe, *shifts in zip(padded, down + SEARCH[0], along + SEARCH[1], strict=True)
+        for y, x in zip(*shifts, strict=True)
+    ]
     fixed = references.index_select(0, chosen.flatten())
-    with torch.no_grad():
-        grid = windows.unfold(2, rows, 1).unfold(3, columns, 1)
-        places = (place for row in grid.unbind(2) for place in row.unbind(2))
-        parts = [
-            (place * fixed).sum(dim=(1, 2)).unflatten(1, (_PARTS, -1)).sum(2) for place in places
-        ]
-        best = torch.stack(parts).argmax(dim=0).repeat_interleave(columns // _PARTS, dim=1)
-        y = (best // (2 * _PLAY[1] + 1))[:, None] + torch.arange(rows).to(best)[:, None]
-        x = (best % (2 * _PLAY[1] + 1))[:, None] + torch.arange(columns).to(best)
-        cells = (y * windows.shape[3] + x).flatten(1)[:, None].expand(-1, windows.shape[1], -1)
-    sums = (windows.flatten(2).gather(2, cells) * fixed.flatten(2)).sum(dim=(1, 2)).view_as(chosen)
+    sums = (torch.stack(windows) * fixed).sum(dim=(1, 2, 3)).view_as(chosen)
 
     energies = [codes.square().sum(dim=(1, 2, 3)).clamp(min=1) for codes in (probes, references)]
     overlap = (1 - down.abs() / rows) * (1 - along.abs() / columns)
