@@ -35,7 +35,7 @@ class VeinMap(NetworkMethod, SignCodeMethod):
     anchors: int = 1000
 
     size: tuple[int, int] = _SIZE
-    epochs: int = 12
+    epochs: int = 8
     batch: tuple[int, int] = (16, 2)
     learning_rate: float = 4e-3
     pretrained: bool = True  # whether training starts from the weights that it comes with
