@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -67,8 +68,13 @@ def job(raw: Path, out: Path, *options: object) -> list[tuple[float, float, floa
 
 
 def main(scratch: Path, bob: str | None) -> None:
-    write_images(scratch / "small", 320, 240)
-    write_images(scratch / "large", 1920, 1080)
+    # A command's peak memory starts at this process's, so that must stay small.
+    with ProcessPoolExecutor(1) as other:
+        list(
+            other.map(
+                write_images, [scratch / "small", scratch / "large"], (320, 1920), (240, 1080)
+            )
+        )
     for name, fingers in ("thousand", 56), ("many", 560):
         run_command("simulate", scratch / name, "--fingers", fingers, "--seed", 7)
     out, rows = scratch / "out", []

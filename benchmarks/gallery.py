@@ -27,6 +27,7 @@ from fvtoolkit.handcrafted import code_matcher
 from fvtoolkit.images import encode_png
 
 FINGERS = 100  # the strangers repeat, but each copy has memory of its own
+OWNER = 200  # a finger with veins clear enough for the threshold of the largest gallery
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -89,7 +90,7 @@ def main(sizes: list[int], scratch: Path) -> None:
     def images(finger: int, sessions: int) -> list[np.ndarray]:
         return [s.image for s in simulate_finger(finger, sessions=sessions, captures=1, views=[0])]
 
-    enrolled, presented = images(0, 2)
+    enrolled, presented = images(OWNER, 2)
     owner, probe = fv.extract(enrolled), fv.extract(presented)
     fv.compare(probe, owner)  # loads the kernels, which is no part of the gallery's memory
     strangers = [

@@ -1,5 +1,6 @@
 """`fvtool templates`: every good capture of a workspace gets a template from each method."""
 
+import functools
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +19,8 @@ from fvtoolkit.template import Template
 from fvtoolkit.workspace import Outcome, Workspace, exclusive
 
 Sources = Mapping[str, Sequence[str]]
+
+_NETWORK_BATCH = 16
 
 
 @exclusive
@@ -84,12 +87,16 @@ def _extract_batch(
     claim: Path, captures: Mapping[str, tuple[Outcome, Path]], work: Mapping[Parcel, Sources]
 ) -> list[dict[str, bytes]]:
     require_claim(claim)
-    fingers = {path: outcome.finger(roi1) for path, (outcome, roi1) in captures.items()}
-    made = []
-    for parcel, sources in work.items():
-        inputs = [fingers[path] for views in sources.values() for path in views]
-        templates = parcel.method.extract_many(inputs)
-        made.append({p: each.to_bytes() for p, each in zip(sources, templates, strict=True)})
+    made: list[dict[str, bytes]] = [{} for _ in work]
+    paths = list(dict.fromkeys(path for sources in work.values() for path in sources))
+    # Fingers can be large, so only networks, which gain from batches, hold several at once.
+    batched = any(parcel.method.own_threads for parcel in work)
+    for some in batches(paths, _NETWORK_BATCH if batched else 1):
+        finger = functools.cache(lambda path: Outcome.finger(*captures[path]))
+        for (parcel, sources), templates in zip(work.items(), made, strict=True):
+            own = [path for path in some if path in sources]
+            found = parcel.method.extract_many([finger(view) for p in own for view in sources[p]])
+            templates.update(zip(own, map(Template.to_bytes, found), strict=True))
     return made
 
 

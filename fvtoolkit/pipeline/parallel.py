@@ -49,7 +49,7 @@ class Runner:
     ) -> Iterator[Result]:
         """`function(*task)` for each of `count` tasks, in order. Tasks are drawn as needed.
 
-        Work that is `mostly_python`, with only short kernels, gains nothing from threads.
+        Work that is `mostly_python`, with only short kernels, gains little from threads.
         """
         workers: list[threading.Thread] = []
         with contextlib.ExitStack() as stack:
@@ -60,9 +60,10 @@ class Runner:
                 function = functools.partial(cluster.call, function)
                 jobs, processes = min(_TASKS_PER_CLUSTER_THREAD * cluster.threads, count), False
             else:
-                useful = count // _TASKS_PER_PROCESS if mostly_python else count
+                enough = 2 * _TASKS_PER_PROCESS if mostly_python else _WORTH_PROCESSES
+                processes = count >= enough and _owns_the_processes()
+                useful = count // _TASKS_PER_PROCESS if processes else count
                 jobs = min(self.jobs or joblib.cpu_count(), max(useful, 1))
-                processes = (mostly_python or count >= _WORTH_PROCESSES) and _owns_the_processes()
             with (
                 joblib.parallel_config("loky", inner_max_num_threads=1)
                 if processes
