@@ -173,7 +173,7 @@ def main() -> None:
     rng, outcomes = random.Random(options.seed), Counter()
 
     # Small batches, so that a small database meets what a large one does.
-    preparation.batches = extraction.batches = lambda items: parallel.batches(items, 2)
+    preparation.batches = extraction.batches = lambda items, size=2: parallel.batches(items, size)
     pairs._BLOCK = 1
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         simulate_database(Path("raw"), 3, captures=1, views=[0, 45], runner=parallel.Runner(1))

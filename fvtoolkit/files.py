@@ -21,15 +21,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
 
 
-def fingerprint(file: Path) -> tuple[int, ...]:
-    """Changes whenever the file does. Copying can keep size and mtime, but never ctime."""
-    try:
-        status = file.stat()
-    except OSError:
-        return ()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-
-
 def make_private_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_private_folder(folder.parent)

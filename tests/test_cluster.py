@@ -66,7 +66,7 @@ def dask(tmp_path_factory):
 
 def test_two_workers_give_the_local_scores_though_one_is_killed(raw, fvtool, dask, monkeypatch):
     for module in preparation, extraction:
-        monkeypatch.setattr(module, "batches", lambda items: parallel.batches(items, 4))
+        monkeypatch.setattr(module, "batches", lambda items, size=4: parallel.batches(items, size))
     monkeypatch.setattr(pairs, "_BLOCK", 1)
 
     def run(out, where, name):

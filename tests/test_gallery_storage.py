@@ -281,6 +281,10 @@ def test_a_killed_enroll_loses_nothing_that_it_acknowledged(tmp_path, images):
         first = acknowledged.value
         child = FORK.Process(target=enrol_forever, args=(path, first, acknowledged), daemon=True)
         child.start()
+        # A child's first call is slow, so every other one is let past it.
+        deadline = time.monotonic() + 60 * (kill % 2)
+        while acknowledged.value == first and time.monotonic() < deadline:
+            time.sleep(0.001)
         time.sleep(moment)
         child.kill()
         child.join()

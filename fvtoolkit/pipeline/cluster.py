@@ -105,7 +105,9 @@ def _perform(version: str, call: bytes) -> Any:
             "same version everywhere."
         )
     import cv2
+    from threadpoolctl import threadpool_limits
 
-    cv2.setNumThreads(1)  # the worker's threads fill its cores
     function, arguments = pickle.loads(call)
+    cv2.setNumThreads(1)  # the worker's threads fill its cores
+    threadpool_limits(1, "blas")
     return function(*arguments)

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import joblib
 from rich.console import Console
 from rich.progress import track
+from threadpoolctl import threadpool_limits
 
 from fvtoolkit.pipeline.cluster import connect
 
@@ -55,6 +56,8 @@ class Runner:
         with contextlib.ExitStack() as stack:
             # joblib abandons its threads, and one still inside OpenCV at exit aborts the process.
             stack.callback(_join, workers)
+            # The tasks fill the cores, and BLAS rounds differently on more threads.
+            stack.enter_context(threadpool_limits(1, "blas"))
             if self.scheduler and count:
                 cluster = stack.enter_context(connect(self.scheduler))
                 function = functools.partial(cluster.call, function)

@@ -11,7 +11,7 @@ from fvtoolkit import preprocessing
 from fvtoolkit.data.labels import WORKSPACE_MARKER
 from fvtoolkit.data.manifest import COLUMNS
 from fvtoolkit.errors import CaptureError, InputError, StorageError
-from fvtoolkit.files import fingerprint, remove_partials, write_bytes
+from fvtoolkit.files import remove_partials, write_bytes
 from fvtoolkit.images import encode_png
 from fvtoolkit.lock import locked, require_claim
 from fvtoolkit.pipeline.parallel import Runner, batches
@@ -41,7 +41,7 @@ def preprocess_folder(
         tip_angle(tip)
     _check_destination(raw, out)
     keys = {
-        path: key_of(preprocessing.REVISION, cropped, tip, picture, fingerprint(raw / path))
+        path: key_of(preprocessing.REVISION, cropped, tip, picture, _fingerprint(raw / path))
         for path, picture in name_pictures(capture.path for capture in captures).items()
     }
     with locked(out):
@@ -70,6 +70,15 @@ def _check_destination(raw: Path, out: Path) -> None:
         for name in _OWN_NAMES:
             if (out / name).exists():
                 raise InputError(f"{out} is no workspace but has its own {name}. Choose another.")
+
+
+def _fingerprint(image: Path) -> tuple[int, ...]:
+    """Changes whenever the file does. Copying can keep size and mtime, but never ctime."""
+    try:
+        status = image.stat()
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def _remove_outdated(previous: Workspace, keys: Mapping[str, str]) -> None:
@@ -106,7 +115,7 @@ def _process(
 
     def image(path: str) -> tuple[Path, bool, str, str | None]:
         file = workspace.raw / path
-        return file, bool(fingerprint(file)), workspace.picture_names[path], tips[path]
+        return file, bool(_fingerprint(file)), workspace.picture_names[path], tips[path]
 
     with workspace.locked() as claim:
         tasks = ((claim, list(map(image, group)), cropped) for group in groups)
@@ -122,7 +131,7 @@ def _process_batch(
 ) -> list[bytes]:
     outcomes = []
     for path, exists, name, tip in images:
-        if exists and not fingerprint(path):  # it must not be recorded as a missing capture
+        if exists and not _fingerprint(path):  # it must not be recorded as a missing capture
             raise StorageError(
                 f"A worker does not see {path}. All workers must share its folder, at that path."
             )

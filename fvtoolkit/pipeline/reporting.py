@@ -1,11 +1,11 @@
 """The report of `fvtool match`, drawn only if it would differ from the one that is there."""
 
 import functools
+import zlib
 from pathlib import Path
 
 import fvtoolkit
 from fvtoolkit.evaluation.results import Evaluation
-from fvtoolkit.files import fingerprint
 from fvtoolkit.store import Store, key_of
 from fvtoolkit.workspace import Workspace, exclusive
 
@@ -20,7 +20,7 @@ def report(workspace: Workspace, evaluation: Evaluation) -> Path:
 
     def key() -> str:
         files = sorted([*folder.glob("*.*"), *folder.glob("figures/*")])
-        return key_of(inputs, [[file.name, fingerprint(file)] for file in files])
+        return key_of(inputs, {f.name: zlib.crc32(f.read_bytes()) for f in files if f.is_file()})
 
     record = Store(folder / "cache" / "report.db")
     if record.keys().get("report") != key():
