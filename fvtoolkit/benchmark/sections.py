@@ -75,4 +75,5 @@ def _budget(job: Job) -> str:
     if not job.learns or not isinstance(method, NetworkMethod):
         return ""
     start = ", pretrained" if method.pretrained else ""
-    return f"{method.epochs} epochs, {method.size[0]} x {method.size[1]}{start}"
+    epochs = "1 epoch" if method.epochs == 1 else f"{method.epochs} epochs"
+    return f"{epochs}, {method.size[0]} x {method.size[1]}{start}"
