@@ -11,6 +11,7 @@ import pytest
 
 import fvtoolkit as fv
 from fvtoolkit.data.simulator import DEVICES, empty_frame, simulate_finger
+from fvtoolkit.gallery import recipe
 from fvtoolkit.gallery.search import References, encode, search
 from fvtoolkit.handcrafted.code_matcher import CODE_SHAPE, match_codes, match_packed, pack_code
 from fvtoolkit.handcrafted.curvcode import CurvatureCode
@@ -173,6 +174,10 @@ def test_a_capture_like_the_empty_device_is_refused(gallery, fingers):
         gallery.enroll("dee", fingers[3][0], empty=fingers[3][1])
     with pytest.raises(fv.CaptureError, match="missing"):
         gallery.enroll("dee", fingers[3][0], empty="misspelt.png")
+    dark = np.zeros((240, 320), np.uint8)  # its refusal must not excuse the other frames
+    for other, message in (fingers[3][1], "empty device"), ("misspelt.png", "missing"):
+        with pytest.raises(fv.CaptureError, match=message):
+            gallery.enroll("dee", fingers[3][0], empty=[dark, other])
     assert gallery.enroll("dee", fingers[3][0], empty=fingers[4][0]) == 1
     assert gallery.enroll("dee", fingers[3][1], empty=empty_frame(DEVICES["slot"])) == 2
 
@@ -189,8 +194,11 @@ def test_the_gallery_remembers_how_its_templates_are_made(tmp_path, fingers):
         early.enroll("bo", fingers[1][0])
 
 
-def test_templates_of_an_old_revision_can_only_be_listed_and_removed(gallery, fingers, monkeypatch):
-    monkeypatch.setattr(CurvatureCode, "revision", CurvatureCode.revision + 1)
+@pytest.mark.parametrize("revision", [(CurvatureCode, "revision"), (recipe, "REVISION")])
+def test_templates_of_an_old_revision_can_only_be_listed_and_removed(
+    gallery, fingers, monkeypatch, revision
+):
+    monkeypatch.setattr(*revision, getattr(*revision) + 1)
     later = fv.Gallery(gallery.path)
     with pytest.raises(fv.StorageError, match="another version"):
         later.identify(fingers[0][0])
@@ -267,3 +275,14 @@ def test_the_door_reader_example(tmp_path, capsys):
 def test_the_manuals_example_runs(files, capsys):
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/gallery.md").read_text(), re.S)[1], {})
     assert capsys.readouterr().out.splitlines() == ["welcome", "ana", "None"]
+
+
+@pytest.mark.parametrize("fault", [MemoryError, KeyboardInterrupt])
+def test_a_crash_does_not_look_like_no_match(files, fvtool, monkeypatch, fault):
+    def crash(*_):
+        raise fault
+
+    fvtool("enroll g.db ana a0.png")
+    monkeypatch.setattr(fv.Gallery, "_decide", crash)
+    for command in "verify g.db ana a1.png", "identify g.db a1.png":
+        assert fault.__name__ in fvtool(command, status=2).stderr

@@ -1,7 +1,9 @@
 """The commands of a reader: enrol fingers, then verify and identify."""
 
+import contextlib
 import os
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,10 +13,21 @@ import click
 import fvtoolkit as fv
 from fvtoolkit.cli import common
 from fvtoolkit.cli.common import PATH, say
-from fvtoolkit.errors import counted
+from fvtoolkit.errors import FingerVeinError, counted
 
 if TYPE_CHECKING:
     from fvtoolkit.gallery.decision import Decision
+
+
+@contextlib.contextmanager
+def _only_no_match_exits_with_1() -> Iterator[None]:
+    try:
+        yield
+    except (FingerVeinError, click.exceptions.Exit):
+        raise
+    except (Exception, KeyboardInterrupt):
+        traceback.print_exc()
+        raise click.exceptions.Exit(2) from None
 
 
 def _rate(text: str) -> float:
@@ -121,6 +134,7 @@ def enroll(
 @images_argument
 @fmr_option
 @common.json_option
+@_only_no_match_exits_with_1()
 def verify(path: Path, name: str, images: tuple[Path, ...], fmr: float, as_json: bool) -> None:
     """Check that the images show NAME's finger.
 
@@ -135,6 +149,7 @@ def verify(path: Path, name: str, images: tuple[Path, ...], fmr: float, as_json:
 @fmr_option
 @common.jobs_option
 @common.json_option
+@_only_no_match_exits_with_1()
 def identify(
     path: Path, images: tuple[Path, ...], fmr: float, jobs: int | None, as_json: bool
 ) -> None:

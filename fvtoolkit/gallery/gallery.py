@@ -198,12 +198,7 @@ class Gallery:
         self.close()
 
     def _templates(self, captures: Captures) -> list[Template]:
-        single = isinstance(captures, str | bytes | np.ndarray) or not isinstance(
-            captures, Iterable
-        )
-        sources: list[Any] = [captures] if single else list(captures)  # type: ignore[arg-type]
-        if not sources:
-            raise InputError("Give at least one capture.")
+        sources = _listed(captures)
         fingers = [
             source
             if isinstance(source, Finger)
@@ -245,13 +240,16 @@ class Gallery:
     def _refuse_empty(
         self, templates: Sequence[Template], empty: Captures, calibration: Calibration, fmr: float
     ) -> None:
-        try:
-            frames = self._entries("", self._templates(empty))
-        except CaptureError as error:
-            if error.failure in (Failure.MISSING, Failure.UNREADABLE):
-                raise
-            return  # as it should be: this device does not pass for a finger
-        if self._decide(templates, References.of(frames), [""] * len(frames), calibration, fmr):
+        sources, frames = _listed(empty), []
+        joined = 1 if isinstance(sources[0], Template) else len(self.method.joint_views) or 1
+        for start in range(0, len(sources), joined):
+            try:
+                frames += self._entries("", self._templates(sources[start : start + joined]))
+            except CaptureError as error:  # as it should be: this frame does not pass for a finger
+                if error.failure in (Failure.MISSING, Failure.UNREADABLE):
+                    raise
+        names = [""] * len(frames)
+        if frames and self._decide(templates, References.of(frames), names, calibration, fmr):
             raise CaptureError(Failure.NO_FINGER, "a capture matches the empty device")
 
     def _calibration(self, contents: Contents | None) -> Calibration:
@@ -309,6 +307,13 @@ class Gallery:
                     yield connection, contents
                     return
         raise InputError(f"{name!r} is not enrolled. See 'fvtool gallery list {self.path}'.")
+
+
+def _listed(captures: Any) -> list[Any]:
+    single = isinstance(captures, str | bytes | np.ndarray) or not isinstance(captures, Iterable)
+    if not (sources := [captures] if single else list(captures)):
+        raise InputError("Give at least one capture.")
+    return sources
 
 
 def _valid_name(name: str) -> str:

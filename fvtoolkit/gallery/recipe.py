@@ -7,6 +7,7 @@ from typing import Any, Self
 from fvtoolkit.errors import InputError, StorageError
 from fvtoolkit.method import GalleryMethod, Method
 from fvtoolkit.model import Model
+from fvtoolkit.preprocessing import REVISION
 from fvtoolkit.registry import create_method
 
 
@@ -18,6 +19,7 @@ class Recipe:
     model: str  # its digest, or empty
     cropped: bool  # these two as for `preprocess`
     tip: str | None
+    preprocessing: int = 1  # its revision
 
     @classmethod
     def of(cls, method: Method, cropped: bool = False, tip: str | None = None) -> Self:
@@ -29,11 +31,12 @@ class Recipe:
         if method.trained and not method.model:
             raise InputError(f"{method.name} must be trained. Give the gallery its model.")
         digest = method.model.digest if method.model else ""
-        return cls(method.name, method.revision, method.settings, digest, cropped, tip)
+        return cls(method.name, method.revision, method.settings, digest, cropped, tip, REVISION)
 
     def restore(self, model: bytes) -> Method:
         method = create_method(self.method, **self.settings)
-        if (method.revision, method.settings) != (self.revision, self.settings):
+        made = self.revision, self.settings, self.preprocessing
+        if (method.revision, method.settings, REVISION) != made:
             raise StorageError(
                 f"The gallery holds templates of another version of {self.method}. Use the "
                 "release of fvtoolkit that made it, or enrol everyone in a new gallery."
