@@ -40,6 +40,8 @@ def train(
 ) -> Method:
     """A method fitted to captures. Give it to `extract`; `.model.save(path)` keeps it."""
     require_method(method)
+    if not isinstance(method, str):
+        raise InputError(f"train takes a method's name, such as {method.name!r}, and its settings.")
     if isinstance(sources, str | os.PathLike):
         raise InputError("train takes a list of captures. For a folder, use 'fvtool train'.")
     samples = [_fingers(each) for each in sources]

@@ -55,6 +55,11 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
+def require_within(name: str, value: float, lowest: float, highest: float) -> None:
+    if not lowest <= value <= highest:
+        raise InputError(f"{name} must be from {lowest:g} to {highest:g}, not {value}.")
+
+
 def missing_extra(what: str, extra: str) -> InputError:
     return InputError(
         f"{what}. Install fvtoolkit again with the extra '{extra}': in a checkout, "

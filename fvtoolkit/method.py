@@ -100,7 +100,10 @@ class Method(ABC):
         classes = numbered(labels, len(self._sample_starts(fingers)))
         if len(set(classes)) < 2:
             raise InputError("Training needs at least two different fingers.")
-        model = Model(self.name, self.revision, self.settings, self.fit(fingers, classes), digests)
+        return self._with_model(self.fit(fingers, classes), digests)
+
+    def _with_model(self, arrays: Arrays, digests: Sequence[str]) -> Self:
+        model = Model(self.name, self.revision, self.settings, arrays, digests)
         return dataclasses.replace(self, model=model)
 
     def extract(self, *fingers: Finger) -> Template:

@@ -39,6 +39,7 @@ class Store:
     def load(self, names: Iterable[str], parse: Callable[[bytes], Value]) -> list[Value]:
         """The values, parsed. One that is absent or fails its checksum is blamed on this file."""
         with self._open() as database:
+            database.execute("BEGIN")  # or each row would lock the file anew
             query = "SELECT value FROM items WHERE name = ?"
             rows = (database.execute(query, [os.fsencode(name)]).fetchall() for name in names)
             try:

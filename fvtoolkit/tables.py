@@ -69,7 +69,7 @@ def read_table(
 def require_one_spelling(labels: Iterable[str], where: str) -> None:
     """Refuse `007` beside `7`, or `Ana` beside `ana`: they may or may not be one label."""
     spellings: dict[object, str] = {}
-    for label in labels:
+    for label in dict.fromkeys(labels):
         plain = unicodedata.normalize("NFKC", label).casefold().replace("\N{MINUS SIGN}", "-")
         meaning = Decimal(plain) if _NUMBER.fullmatch(plain) else plain
         if spellings.setdefault(meaning, label) != label:

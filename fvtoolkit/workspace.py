@@ -114,6 +114,11 @@ class Workspace:
         write_bytes(folder / WORKSPACE_MARKER, json.dumps(plan).encode())
         return cls(folder)
 
+    @functools.cached_property
+    def key(self) -> str:
+        """Changes with any capture's image, labels or preprocessing."""
+        return key_of(self.keys, [vars(capture) for capture in self.captures])
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[Path]:
         """Keep other commands out, as `lock.locked` does."""

@@ -49,6 +49,8 @@ def test_every_table_and_figure_of_both_papers_can_be_planned(out, preset):
     assert whole == entries["vpcformer-table-3"][-1].jobs == entries["vpcformer-table-7"][2].jobs
     assert (whole[0].method.width == 384) == (preset == "paper")
     assert len(entries["rsafvnet-table-3"][0].jobs) == (4 if preset == "paper" else 1)
+    plain = [e.jobs[0].method for e in entries["vpcformer-table-2"] if e.row.method == "esrc"]
+    assert (plain[0].max_shift == (0, 0)) == (preset == "paper")
 
 
 def test_listing_does_no_work(out, fvtool):
@@ -165,3 +167,14 @@ def test_a_method_from_another_package_and_a_kill_halfway(out, tmp_path):
         "curvcode",
     ]
     assert "pixels, finer" in (out / "benchmark/report.html").read_text()
+
+
+def test_a_run_leaves_no_templates_and_nothing_of_an_earlier_table(out, fvtool):
+    both = experiment('figure = "det-by-method"\nrows = [{ method = "lmc" }, { method = "wld" }]')
+    fvtool("benchmark", both)
+    folder = out / "benchmark"
+    assert (folder / "figures/mine-2.svg").exists()
+    (folder / "figures/mine-too-1.svg").touch()  # another experiment's
+    fvtool("benchmark --method lmc", both)
+    assert {each.name for each in folder.glob("figures/*")} == {"mine-1.svg", "mine-too-1.svg"}
+    assert [each.name for each in folder.rglob("*.db")] == ["results.db"]

@@ -164,5 +164,5 @@ def test_jobs_bound_the_threads_of_torch_without_multiplying_in_workers(monkeypa
     monkeypatch.setattr(os, "environ", {**os.environ, "OMP_NUM_THREADS": "8"})
     runner = make_runner(2)
     assert os.environ["OMP_NUM_THREADS"] == "2"
-    inner = runner.run("", os.getenv, [["OMP_NUM_THREADS"]] * 16, 16, mostly_python=True)
-    assert set(inner) == {"1"}
+    inner = runner.run("", os.getenv, [["OMP_NUM_THREADS"]] * 16, 16, processes=True)
+    assert set(inner) == {"1", "2"}  # in the worker, and here

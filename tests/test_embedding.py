@@ -30,11 +30,11 @@ from fvtoolkit.pipeline import Runner
 def work():
     cv2.GaussianBlur(cv2.resize(cv2.imread(sys.argv[1]), (1000, 1000)), (9, 9), 2)
     one, other = map(fv.extract, sys.argv[1:])
-    squares = Runner(2).run("", pow, [(n, 2) for n in range(16)], 16, mostly_python=True)
+    squares = Runner(2).run("", pow, [(n, 2) for n in range(16)], 16, processes=True)
     return fv.compare(one, other), list(squares)
 
 cv2.setNumThreads(2)
-expected = work()  # OpenCV's threads, the kernels and joblib's processes are now in use
+expected = work()  # OpenCV's threads, the kernels and worker processes have now been in use
 with multiprocessing.get_context("fork").Pool(1) as pool:
     assert pool.apply(work) == expected
 if not (child := os.fork()):

@@ -5,10 +5,15 @@ import shutil
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fvtoolkit as fv
 from fvtoolkit.evaluation.fitted_fusion import RULES
+from fvtoolkit.evaluation.pairs import Pairing
+from fvtoolkit.evaluation.result_records import dump_results, load_results
+from fvtoolkit.evaluation.results import summarise
+from fvtoolkit.records import Sample
 
 
 @pytest.fixture(scope="module")
@@ -115,3 +120,22 @@ def test_templates_of_two_models_are_not_compared(fingers):
         fv.compare(fv.extract(fingers[0][0], one), fv.extract(fingers[0][0], other))
     with pytest.raises(fv.InputError, match="needs no training"):
         fv.train("lmc", fingers[0], [0, 1])
+
+
+def test_kept_rates_never_answer_another_question(match):
+    questions = ["", "-m lmc", "--view 0", "--enrol-view 0", "--fusion sum", "--fusion max"]
+    questions += ["--fusion max --view-subsets", "--fusion max --normalise mad", "--protocol fvc"]
+    questions += [f"--protocol half-split {each}" for each in ("", "--fold 2", "--seed 1")]
+    in_a_row = [match(question) for question in questions]
+    for question, answer in zip(questions, in_a_row, strict=True):
+        Path("out/results/cache/results.db").unlink()
+        assert match(question) == answer
+
+
+def test_results_come_back_whole_from_their_record():
+    pairs = Pairing("all", [Sample(str(n // 3), "", str(n), str(n // 3)) for n in range(90)])
+    scores = np.random.default_rng(0).normal(2 * pairs.pairs.mated).astype(np.float32)
+    result = summarise("method", "view", pairs, scores, np.linspace(0, 1, 90))
+    (again,) = load_results(dump_results([result]))
+    assert result.worst_mated and result.eer_interval and again.at_fmr[0.01].fnmr > 0
+    np.testing.assert_equal(vars(again), vars(result))

@@ -45,7 +45,7 @@ def test_the_papers_preset_builds(name):
         images[..., :16, :16] = 1
     with torch.no_grad():
         output = network(images.to(next(network.parameters()).device))
-    assert output.shape == ((1, *method.size) if name == "eifnet" else (1, 512))
+    assert output.shape == (1, 512)
 
 
 @pytest.mark.parametrize("preset", ["quick", "paper"])

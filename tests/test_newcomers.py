@@ -33,6 +33,7 @@ MISTAKES = {
     "one probe": (lambda s: fv.score_matrix(s.template, [s.template]), "use compare"),
     "folder": (lambda s: fv.train("ddbpd", "raw", [1, 2]), "list of captures"),
     "method last": (lambda s: fv.train([s.finger], [1], "ddbpd"), "not list"),
+    "method object": (lambda s: fv.train(create_method("esrc"), [], []), "method's name"),
     "ragged": (lambda s: fv.evaluate([[0.9, 0.8], [0.7]], [0.1]), "flat list"),
     "grey maps": (lambda s: miura_match(s.finger.roi3, s.finger.roi3), "binary"),
     "one shift": (lambda s: miura_match(s.finger.mask, s.finger.mask, 18), "rows, columns"),
@@ -126,3 +127,18 @@ def test_json_stays_json_when_no_threshold_is_needed(fvtool, tmp_path, monkeypat
     for text in printed, Path("report/results.json").read_text():
         (result,) = json.loads(text, parse_constant=pytest.fail)["results"]
         assert result["at_fmr"]["0.01"] == {"threshold": None, "fmr": 0, "fnmr": 0}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("templates --model m.fvm --surface flat", "no effect"),
+        ("templates --set sigma=3", "lmc.sigma=3"),
+        ("train --model esrc -o m.fvm --set penalty", "KEY=VALUE"),
+        ("train --model ESRC -o m.fvm --set Esrc.penalty=7", "penalty must be from"),
+        ("benchmark --set epochs", "KEY=VALUE"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(raw, fvtool, command, message):
+    fvtool("preprocess raw out --sheets 0")
+    assert message in fvtool(command, status=2).stderr

@@ -367,3 +367,16 @@ def test_identical_training_images_are_refused(captures):
 def test_settings_are_checked(kind, setting, value):
     with pytest.raises(fv.InputError, match=setting):
         kind(**{setting: value})
+
+
+@pytest.mark.parametrize(
+    "method", [Esrc(variation_rank=1), Esrc(variation_weight=100), Ddbpd(separation=0)], ids=repr
+)
+def test_the_papers_variants_change_the_scores_and_still_recognise(method, trained, captures):
+    def scores(each):
+        made = each.extract_many(captures[:8])
+        return each.score(made[::2], made[1::2])
+
+    own = scores(method.train(captures[:8], LABELS[:8]))
+    assert own.argmax(axis=1).tolist() == [0, 1, 2, 3]
+    assert not np.allclose(own, scores(trained[type(method)]))

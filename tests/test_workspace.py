@@ -10,20 +10,20 @@ import pytest
 
 import fvtoolkit as fv
 from fvtoolkit.images import read_image
-from fvtoolkit.pipeline import preparation, scoring
+from fvtoolkit.pipeline import preparation, scoring, summaries
 
 FIRST, OTHER = "001/1/s1_c1_v0.png", "001/2/s1_c1_v0.png"
 
 
 @pytest.fixture
 def run(raw, fvtool):
-    """Runs the three commands. Gives the new captures, the new templates and the scores."""
+    """Runs the three commands. Gives the new captures and templates, and the rates and scores."""
 
     def run(preprocess="", templates="", out="out"):
         captures = json.loads(fvtool(f"preprocess raw {out} --json {preprocess}").stdout)
         made = json.loads(fvtool(f"templates {out} -m lmc --json {templates}").stdout)
-        fvtool(f"match {out} --fusion sum --scores s.csv")
-        return captures["processed"], made["lmc"]["new"], Path("s.csv").read_text()
+        rates = fvtool(f"match {out} --fusion sum --scores s.csv --json").stdout
+        return captures["processed"], made["lmc"]["new"], rates + Path("s.csv").read_text()
 
     return run
 
@@ -31,7 +31,8 @@ def run(raw, fvtool):
 def test_a_rerun_does_nothing_again(run, monkeypatch):
     *counts, scores = run()
     assert counts == [32, 32]
-    monkeypatch.delattr(scoring, "_score_block")
+    monkeypatch.setattr(scoring, "_score_block", None)
+    monkeypatch.setattr(summaries, "summarise", None)
     assert run() == (0, 0, scores)
 
 

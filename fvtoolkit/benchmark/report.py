@@ -1,6 +1,7 @@
 """One page for all experiments, and each table and figure as a file of its own."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +18,10 @@ def write_report(plan: Plan, sections: Sequence[Section], folder: Path) -> Path:
     for section in sections:
         name = section.experiment.name
         figures[name] = _figures(section)
+        for old in folder.glob("*/*"):  # an earlier run may have had more to show
+            own = rf"figures/{re.escape(name)}-\d+\.svg|tables/{re.escape(name)}\.(csv|md|tex)"
+            if re.fullmatch(own, old.relative_to(folder).as_posix()):
+                old.unlink()
         if section.table:
             write_tables(folder / "tables", name, section.table)
         for number, svg in enumerate(figures[name], 1):

@@ -13,8 +13,6 @@ from fvtoolkit.evaluation.results import Result, average
 from fvtoolkit.pipeline.rows import FUSED
 from fvtoolkit.records import views_of
 
-_LEFT_OUT = ("Threshold", "FNMR % at FMR 1%", "FNMR % at FMR 0.01%", "FNIR % at FPIR 1%")
-
 
 @dataclass
 class Section:
@@ -46,9 +44,9 @@ def make_section(
         extras += [[_budget(first), entry.row.published]] + [["", ""]] * (len(results) - 1)
     if section.results:
         header = ["Training", f"Published on {experiment.published_on}: {experiment.published}"]
-        cells = zip(tabulate(section.results), [header, *extras], strict=True)
+        cells = zip(tabulate(section.results, brief=True), [header, *extras], strict=True)
         columns = zip(*([*ours, *extra] for ours, extra in cells), strict=True)
-        kept = (column for column in columns if column[0] not in _LEFT_OUT and any(column[1:]))
+        kept = (column for column in columns if column[0] != "Threshold" and any(column[1:]))
         section.table = [list(row) for row in zip(*kept, strict=True)]
     return section
 

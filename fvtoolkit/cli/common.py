@@ -39,16 +39,25 @@ tip_option = click.option(
 )
 
 
-def protocol_options(command: Callable[..., None]) -> Callable[..., None]:
+def protocol_options(
+    usual: str = "sessions if fingers came back, else all",
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     names = "all, fvc, sessions, open-set, half-split or cross-view"
-    usual = "sessions if fingers came back, else all"
-    for option in (
-        click.option("--seed", type=int, default=0, show_default=True, help="Of random splits."),
-        click.option("--by-subject", is_flag=True, help="Split by person, not by finger."),
-        click.option("--protocol", metavar="NAME", help=f"{names}.  [default: {usual}]"),
-    ):
-        command = option(command)
-    return command
+    protocol = click.option("--protocol", metavar="NAME", help=f"{names}.  [default: {usual}]")
+    split = click.option("--by-subject", is_flag=True, help="Split by person, not by finger.")
+    seed = click.option("--seed", type=int, default=0, show_default=True, help="Of random splits.")
+    return lambda command: protocol(split(seed(command)))
+
+
+def parse_changes(changes: Sequence[str]) -> dict[str, str]:
+    """The values of --set by their keys. Like the names of methods, these have no case."""
+    values = {}
+    for change in changes:
+        key, _, value = change.partition("=")
+        if not key or not value:
+            raise InputError(f"--set takes KEY=VALUE, such as lmc.sigma=3, not {change!r}.")
+        values[key.lower()] = value
+    return values
 
 
 def make_runner(jobs: int | None, scheduler: str | None = None) -> "Runner":
@@ -63,7 +72,6 @@ def make_runner(jobs: int | None, scheduler: str | None = None) -> "Runner":
     from fvtoolkit.pipeline.parallel import Runner
 
     cv2.setNumThreads(1)  # the runner fills the cores, with whole images
-    os.environ["OPENCV_FOR_THREADS_NUM"] = "1"  # and so for its worker processes
     if scheduler:
         with connect(scheduler):  # a wrong address fails before anything is changed
             pass

@@ -73,7 +73,7 @@ def preprocess(
     runner = common.make_runner(jobs, scheduler)
     workspace, new = preprocess_folder(raw, out, captures, cropped=cropped, tip=tip, runner=runner)
     with workspace.locked():
-        pages = write_sheets(workspace, sheets)
+        pages = write_sheets(workspace, sheets, runner)
         statuses = Counter(outcome.status for outcome in workspace.outcomes().values())
     if as_json:
         common.print_json({"images": len(captures), "processed": new, "status": statuses})
@@ -145,13 +145,14 @@ def templates(
         for name in (*(names if names or models else DEFAULT_METHODS), *([fuse] if fuse else []))
     }
     given = [f"majority.{key}={value}" for key, value in vote.items() if value is not None]
-    for change in (*given, *changes):
-        target, _, value = change.partition("=")
+    if surface and not any(settings.values()):
+        raise InputError("--surface has no effect on these methods. A model keeps its own.")
+    for target, value in common.parse_changes([*given, *changes]).items():
         name, _, key = target.partition(".")
-        if not key or not value:
-            raise InputError(f"--set takes METHOD.KEY=VALUE, such as lmc.sigma=3, not {change!r}.")
-        if (name := name.lower()) not in settings:
-            raise InputError(f"{change} has no effect without '--method {name}'.")
+        if not key:
+            raise InputError(f"--set takes METHOD.KEY=VALUE here, such as lmc.{target}={value}.")
+        if name not in settings:
+            raise InputError(f"{target}={value} has no effect without '--method {name}'.")
         settings[name][key] = value
     methods = [create_method(name, **values) for name, values in settings.items()]
     methods += map(common.load_model, models)

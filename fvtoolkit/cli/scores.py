@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from fvtoolkit.evaluation.results import Evaluation
 
 # A terminal has room for these. The report and --json have everything.
-_LEFT_TO_THE_REPORT = ("FNMR % at FMR 1%", "FNMR % at FMR 0.01%", "FNIR % at FPIR 1%")
 
 
 @click.command()
@@ -25,7 +24,7 @@ _LEFT_TO_THE_REPORT = ("FNMR % at FMR 1%", "FNMR % at FMR 0.01%", "FNIR % at FPI
     metavar="NAME",
     help="Repeatable.  [default: all that have templates]",
 )
-@common.protocol_options
+@common.protocol_options()
 @click.option("--fold", type=int, help="Only this fold of open-set or half-split.")
 @click.option(
     "--fusion",
@@ -100,7 +99,6 @@ def _print(evaluation: "Evaluation", report: Path, as_json: bool) -> None:
     if as_json:
         common.print_json(evaluation.figures())
     else:
-        columns = zip(*tabulate(evaluation.results), strict=True)
-        header, *rows = zip(*(c for c in columns if c[0] not in _LEFT_TO_THE_REPORT), strict=True)
+        header, *rows = tabulate(evaluation.results, brief=True)
         common.print_table(header, rows)
     say(f"Report: {report}")

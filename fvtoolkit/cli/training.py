@@ -1,8 +1,6 @@
 """The command that fits a model."""
 
-import os
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +8,6 @@ import click
 
 from fvtoolkit.cli import common
 from fvtoolkit.cli.common import PATH
-from fvtoolkit.errors import InputError
 
 if TYPE_CHECKING:
     from fvtoolkit.deep.method import Epoch
@@ -22,7 +19,7 @@ device_option = click.option("--device", help="Such as cpu or cuda:1.  [default:
 @common.workspace_argument
 @click.option("--model", "name", required=True, metavar="NAME", help="See 'fvtool methods'.")
 @click.option("--output", "-o", type=PATH, required=True, help="The model file to write.")
-@common.protocol_options
+@common.protocol_options()
 @click.option("--fold", type=int, default=1, show_default=True, help="Of open-set or half-split.")
 @click.option("--view", "views", multiple=True, help="Train on this view only. Repeatable.")
 @click.option(
@@ -30,7 +27,7 @@ device_option = click.option("--device", help="Such as cpu or cuda:1.  [default:
     default="quick",
     show_default=True,
     metavar="PRESET|FILE.toml",
-    help="Settings: quick (minutes on a CPU), paper, or a file.",
+    help="Settings: quick (minutes on a CPU), paper (where there is one), or a file.",
 )
 @click.option("--epochs", type=click.IntRange(min=1), help="Of a network.")
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Any setting.")
@@ -51,32 +48,26 @@ def train(
 
     Under all and fvc that is the whole workspace, so test the model on another one.
     """
-    from fvtoolkit.deep.method import NetworkMethod, Run
+    from fvtoolkit.deep.method import Run, torchrun_rank
     from fvtoolkit.evaluation.plots import as_svg, learning_curves
     from fvtoolkit.files import write_bytes
-    from fvtoolkit.pipeline import training
+    from fvtoolkit.pipeline.training import train_to_file
     from fvtoolkit.registry import create_method, read_config, setting_defaults
 
     settings = {"seed": split["seed"]} if "seed" in setting_defaults(name) else {}
     settings |= read_config(name, config) | ({"epochs": epochs} if epochs else {})
-    settings |= dict(change.removeprefix(f"{name}.").partition("=")[::2] for change in changes)
-    method = create_method(name, **settings)
-    checkpoint, curves = (Path(f"{output}.{suffix}") for suffix in ("checkpoint", "svg"))
-    if output.is_dir():
-        raise InputError(f"--output names the model's file, but {output} is a folder.")
-    if checkpoint.exists() and not resume:
-        raise InputError(f"{checkpoint} holds an unfinished training. Add --resume, or delete it.")
-    if isinstance(method, NetworkMethod):
-        method = replace(method, run=Run(device, checkpoint, resume, print_epoch))
+    own = f"{name.lower()}."
+    settings |= {
+        key.removeprefix(own): value for key, value in common.parse_changes(changes).items()
+    }
+    method, run = create_method(name, **settings), Run(device, resume=resume, report=print_epoch)
 
-    model = training.train(common.open_workspace(folder), method, **split).model
-    assert model is not None
-    if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0":
-        return  # under torchrun, the first process writes
-    model.save(output)
-    checkpoint.unlink(missing_ok=True)
+    model = train_to_file(common.open_workspace(folder), method, output, run, **split).model
+    if model is None or torchrun_rank():  # the first process has saved it, and says so
+        return
     click.echo(f"Trained {method.name} on {len(model.trained_on):,} images: {output}")
     if "history" in model.arrays:
+        curves = Path(f"{output}.svg")
         write_bytes(curves, as_svg(learning_curves(*model.arrays["history"].T)))
         common.say(f"Learning curves: {curves}")
 

@@ -99,7 +99,8 @@ def _recognise(
         if wrapper and len(manifests) > 1:
             raise InputError(f"{raw} holds several databases. Give one, such as {manifest.parent}.")
         captures = read_manifest(manifest, manifest.parent)
-        captures = [replace(c, path=posixpath.join(wrapper, c.path)) for c in captures]
+        if wrapper:
+            captures = [replace(c, path=f"{wrapper}/{c.path}") for c in captures]
         return captures, f"the manifest {manifest}"
     for layout in LAYOUTS.values():
         some = paths[:: len(paths) // _SAMPLE + 1]

@@ -1,11 +1,12 @@
 """Labels from a CSV manifest."""
 
+import ntpath
 import os
 import posixpath
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import astuple
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from fvtoolkit.errors import InputError
 from fvtoolkit.records import LABELS, Capture
@@ -46,6 +47,6 @@ def _inside(raw: Path, written: str, place: str) -> str:
     if Path(path).is_absolute():
         path = Path(os.path.relpath(path, raw)).as_posix()
     path = posixpath.normpath(path)
-    if path.split("/")[0] in (".", "..") or PureWindowsPath(path).anchor or "\0" in path:
+    if path.split("/")[0] in ("", ".", "..") or ntpath.splitdrive(path)[0] or "\0" in path:
         raise InputError(f"{place}: {written!r} is not inside {raw}. Give paths relative to it.")
     return path

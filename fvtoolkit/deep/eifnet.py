@@ -1,7 +1,7 @@
 """EIFNet's vein segmenter (Song 2023), the fourth voter of the VPCFormer paper."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,6 @@ from fvtoolkit.deep.method import NetworkMethod
 from fvtoolkit.errors import InputError
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
 from fvtoolkit.method import Arrays, numbered
-from fvtoolkit.model import Model
 from fvtoolkit.preprocessing.alignment import aligned_like
 from fvtoolkit.preprocessing.roi import ROI3_SHAPE, unroll
 from fvtoolkit.records import Finger
@@ -24,7 +23,6 @@ class EifNet(NetworkMethod, VeinMapMethod):
     non_mated = (0.197, 0.024)
     trained = False
     has_pretrained = True
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {"width": 32, "epochs": 100}}
     least: ClassVar[dict[str, float]] = {"width": 4}
 
     width: int = 8  # channels at full resolution; each of three coarser levels has twice as many
@@ -62,8 +60,7 @@ class EifNet(NetworkMethod, VeinMapMethod):
             ]
         )
         arrays = self.learn(inputs, numbered(labels, len(fingers)))
-        digests = [finger.digest for finger in fingers]
-        return replace(self, model=Model(self.name, self.revision, self.settings, arrays, digests))
+        return self._with_model(arrays, [finger.digest for finger in fingers])
 
     def _target(self, finger: Finger, mask: np.ndarray) -> np.ndarray:
         shaft = finger.shaft

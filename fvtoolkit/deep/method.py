@@ -2,8 +2,10 @@
 
 import functools
 import importlib.util
+import os
 import pkgutil
 from abc import abstractmethod
+from collections import ChainMap
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,15 +14,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fvtoolkit.deep.inputs import CONTRASTS, grey_input
-from fvtoolkit.errors import InputError, missing_extra, unknown
-from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.errors import InputError, missing_extra, require_within, unknown
 from fvtoolkit.method import Arrays, Method
 from fvtoolkit.model import Model
 from fvtoolkit.records import Finger
 
 SHIPPED = Path(__file__).with_name("weights")
 _PACKAGES = ("torch", "timm", "pytorch_metric_learning")
-_MOST = {"size": 1024, "validation": 0.5, "first_stage": 0.9, "vein_share": 1}
 
 
 class Epoch(NamedTuple):
@@ -52,13 +52,14 @@ class NetworkMethod(Method):
     own_threads = True
     network: ClassVar[str]  # where its `Network` is, as "module:Class"
     has_pretrained: ClassVar[bool] = False
-    # What settings may be, and the least values of numbers. Subclasses add to both.
+    # What settings may be, and the range of numbers. Subclasses add to all three.
     choices: ClassVar[dict[str, Collection[object]]] = {
         "contrast": CONTRASTS,
         "schedule": ("cosine", "plateau"),
         "flips": ("none", "same", "new"),
     }
     least: ClassVar[dict[str, float]] = {"epochs": 1, "batch": 2, "size": 16, "learning_rate": 1e-9}
+    most: ClassVar[dict[str, float]] = {"size": 1024, "validation": 0.5}
 
     size: tuple[int, int] = (64, 128)
     surface: str = "cylinder"
@@ -83,21 +84,21 @@ class NetworkMethod(Method):
     run: Run = field(default=Run(), kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        for base in type(self).__mro__:
-            for key, allowed in vars(base).get("choices", {}).items():
-                if getattr(self, key) not in allowed:
-                    raise unknown(key, str(getattr(self, key)), map(str, allowed))
-        least = {
-            k: v for base in type(self).__mro__ for k, v in vars(base).get("least", {}).items()
-        }
+        choices, least, most = map(self._inherited, ("choices", "least", "most"))
+        for key, allowed in choices.items():
+            if getattr(self, key) not in allowed:
+                raise unknown(key, str(getattr(self, key)), map(str, allowed))
         for key, value in self.settings.items():
             for number in value if isinstance(value, list) else [value]:
                 if not isinstance(number, str) and not least.get(key, 0) <= number < np.inf:
                     raise InputError(f"{self.name}.{key} must be at least {least.get(key, 0):g}.")
-        for key, highest in _MOST.items():
-            require_within(key, np.max(self.settings.get(key, 0)), 0, highest)
+        for key, highest in most.items():
+            require_within(key, np.max(self.settings[key]), 0, highest)
         if self.pretrained and not self.has_pretrained:
             raise InputError(f"There are no pretrained weights for {self.name}.")
+
+    def _inherited(self, table: str) -> ChainMap[str, Any]:
+        return ChainMap(*(vars(base).get(table, {}) for base in type(self).__mro__))
 
     def channels(self, finger: Finger) -> list[np.ndarray]:
         """What the network sees of a finger: 8-bit planes of `size`, the grey image first."""
@@ -135,6 +136,11 @@ class NetworkMethod(Method):
         if self.model is None and not self.trained:
             return _shipped(self.name).arrays
         return super().weights
+
+
+def torchrun_rank() -> int | None:
+    """Which of torchrun's processes this is, from 0. None if torchrun did not start it."""
+    return int(os.environ["RANK"]) if "TORCHELASTIC_RUN_ID" in os.environ else None
 
 
 def _engine(method: NetworkMethod, part: str) -> Any:

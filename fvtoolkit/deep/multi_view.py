@@ -23,6 +23,7 @@ class Mvcnn(_OverBackbone):
     name = "mvcnn"
     summary = "MVCNN: the maximum over the views' features"
     network = "fvtoolkit.deep.networks.mvcnn:MvcnnNet"
+    most: ClassVar[dict[str, float]] = {"first_stage": 0.9}
 
     first_stage: float = 0.2  # the share of the training that sees each view alone
 

@@ -86,6 +86,7 @@ class Fvcae(EmbeddingMethod):
     name = "fvcae"
     summary = "FVCAE: the code of a convolutional autoencoder"
     network = "fvtoolkit.deep.networks.fvcae:Autoencoder"
+    most: ClassVar[dict[str, float]] = {"first_stage": 0.9}
 
     first_stage: float = 0.2  # the share of the training that only reconstructs
     epochs: int = 30

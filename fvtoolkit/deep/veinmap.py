@@ -8,10 +8,9 @@ import numpy as np
 
 from fvtoolkit.deep.inputs import mask_input
 from fvtoolkit.deep.method import NetworkMethod
-from fvtoolkit.errors import InputError
+from fvtoolkit.errors import InputError, require_within
 from fvtoolkit.handcrafted.code_matcher import CODE_SHAPE
 from fvtoolkit.handcrafted.curvcode import CurvatureCode, sign_code
-from fvtoolkit.handcrafted.inputs import require_within
 from fvtoolkit.handcrafted.sign_codes import SignCodeMethod
 from fvtoolkit.method import Arrays
 from fvtoolkit.records import Finger

@@ -28,6 +28,7 @@ class VpcFormer(MultiViewMethod):
         "positions": ("none", "each-view", "across-views"),
     }
     least: ClassVar[dict[str, float]] = {"width": 2, "depth": 1, "heads": 1, "head_width": 1}
+    most: ClassVar[dict[str, float]] = {"vein_share": 1}
 
     patch: int = 8  # p
     width: int = 64  # d

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from fvtoolkit.evaluation.results import FMRS, FPIR, Result
 
 Table = list[list[str]]  # the header, then the rows
+_USUAL_FMR = 0.001
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 
-def tabulate(results: Sequence[Result]) -> Table:
-    """A row for each result. Columns that no row can fill are left out."""
-    rows = [_cells(result) for result in results]
+def tabulate(results: Sequence[Result], brief: bool = False) -> Table:
+    """A row for each result, without columns that none can fill. `brief` fits a terminal."""
+    rows = [_cells(result, brief) for result in results]
     filled = [title for title in rows[0] if any(row[title] for row in rows)]
     return [filled, *([row[title] or "-" for title in filled] for row in rows)]
 
@@ -34,7 +35,7 @@ def as_latex(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _cells(result: Result) -> dict[str, str]:
+def _cells(result: Result, brief: bool) -> dict[str, str]:
     eers = result.fold_eers
     return {
         "Method": result.method,
@@ -46,9 +47,10 @@ def _cells(result: Result) -> dict[str, str]:
         **{
             f"FNMR % at FMR {100 * fmr:g}%": _percent(point.fnmr if point else None)
             for fmr, point in zip(FMRS, result.at_fmr.values(), strict=True)
+            if fmr == _USUAL_FMR or not brief
         },
         "Rank-1 %": _percent(result.rank1),
-        f"FNIR % at FPIR {100 * FPIR:g}%": _percent(result.fnir),
+        f"FNIR % at FPIR {100 * FPIR:g}%": _percent(None if brief else result.fnir),
         "FTA %": _percent(result.failure_to_acquire),
     }
 

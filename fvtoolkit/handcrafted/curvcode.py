@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from fvtoolkit.errors import require_within
 from fvtoolkit.handcrafted.code_matcher import CODE_SHAPE, anchor_planes
 from fvtoolkit.handcrafted.filters import apply_bank, gaussian_derivatives
-from fvtoolkit.handcrafted.inputs import require_within
 from fvtoolkit.handcrafted.sign_codes import SignCodeMethod
 from fvtoolkit.method import Arrays
 from fvtoolkit.preprocessing.edges import shrink

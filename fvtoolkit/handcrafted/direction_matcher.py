@@ -12,7 +12,7 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.errors import require_within
 from fvtoolkit.handcrafted.matchers import Shift, check_search
 from fvtoolkit.handcrafted.overlap import (
     Correlator,

@@ -1,4 +1,4 @@
-"""The argument checks that the extractors share. Kernels check no bounds, so these must."""
+"""The extractors' image and mask, checked. Kernels check no bounds, so this must."""
 
 import numpy as np
 
@@ -14,8 +14,3 @@ def image_and_mask(image: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarr
     if np.shape(mask) != image.shape:
         raise InputError(f"The mask has shape {np.shape(mask)}, but the image {image.shape}.")
     return image, np.ascontiguousarray(mask, np.bool_)
-
-
-def require_within(name: str, value: float, lowest: float, highest: float) -> None:
-    if not lowest <= value <= highest:
-        raise InputError(f"{name} must be from {lowest:g} to {highest:g}, not {value}.")

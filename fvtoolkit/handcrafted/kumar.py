@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from fvtoolkit.errors import require_within
 from fvtoolkit.handcrafted.filters import Bank, Rows, filter_row, make_bank, prepare_rows
 from fvtoolkit.handcrafted.fragments import drop_fragments
-from fvtoolkit.handcrafted.inputs import image_and_mask, require_within
+from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.handcrafted.matchers import hamming_scores
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
 from fvtoolkit.jit import FLOATS, kernel, larger, load, splat, store

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from fvtoolkit.errors import require_within
 from fvtoolkit.handcrafted.direction_matcher import DIRECTIONS, FULL_WEIGHT, DirectionMethod
-from fvtoolkit.handcrafted.inputs import image_and_mask, require_within
+from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.method import Arrays
 from fvtoolkit.preprocessing.enhancement import blurred
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fvtoolkit.errors import require_within
 from fvtoolkit.handcrafted.filters import Bank, Rows, filter_row, gaussian_derivatives, prepare_rows
-from fvtoolkit.handcrafted.inputs import image_and_mask, require_within
+from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
 from fvtoolkit.jit import (
     FLOATS,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fvtoolkit.errors import require_within
 from fvtoolkit.handcrafted.filters import (
     Bank,
     Rows,
@@ -17,7 +18,7 @@ from fvtoolkit.handcrafted.filters import (
     gaussian_derivatives,
     prepare_rows,
 )
-from fvtoolkit.handcrafted.inputs import image_and_mask, require_within
+from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
 from fvtoolkit.jit import (
     FLOATS,

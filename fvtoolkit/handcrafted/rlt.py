@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fvtoolkit.errors import InputError
-from fvtoolkit.handcrafted.inputs import image_and_mask, require_within
+from fvtoolkit.errors import InputError, require_within
+from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.handcrafted.lmc import above_median
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
 from fvtoolkit.jit import inline, kernel, lowest_bit

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fvtoolkit.handcrafted.inputs import image_and_mask, require_within
+from fvtoolkit.errors import require_within
+from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
 from fvtoolkit.images import to_grey
 from fvtoolkit.jit import BYTES, above, at_least, kernel, load, splat, store, where

@@ -1,6 +1,6 @@
 """Calling functions on the workers of a Dask scheduler.
 
-joblib's threads make these calls. Its own Dask backend is not used: that one leaves large
+The runner's threads make these calls. joblib's Dask backend is not used: it leaves large
 arguments on a single worker, and waits for ever when they die with it.
 """
 

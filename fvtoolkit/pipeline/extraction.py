@@ -13,7 +13,7 @@ from fvtoolkit.files import remove_partials, write_bytes
 from fvtoolkit.images import encode_png
 from fvtoolkit.lock import require_claim
 from fvtoolkit.method import Method
-from fvtoolkit.pipeline.parallel import Runner, batches
+from fvtoolkit.pipeline.parallel import LARGEST_BATCH, Runner, batches
 from fvtoolkit.pipeline.parcels import Parcel
 from fvtoolkit.template import Template
 from fvtoolkit.workspace import Outcome, Workspace, exclusive
@@ -21,6 +21,7 @@ from fvtoolkit.workspace import Outcome, Workspace, exclusive
 Sources = Mapping[str, Sequence[str]]
 
 _NETWORK_BATCH = 16
+_WORTH_PROCESSES = 6000  # templates
 
 
 @exclusive
@@ -58,11 +59,13 @@ def extract_templates(
     together = [method for method in methods if not method.own_threads]
     for team in together, *([method] for method in methods if method.own_threads):
         todo = {method: {path: sources[method][path] for path in stale[method]} for method in team}
-        groups = batches([p for p in workspace.keys if any(p in paths for paths in todo.values())])
+        paths = [p for p in workspace.keys if any(p in each for each in todo.values())]
+        groups = batches(paths) if team is together else batches(paths, LARGEST_BATCH)
         chosen = runner if team is together else replace(runner, jobs=1)
+        many = sum(map(len, todo.values())) >= _WORTH_PROCESSES
         with workspace.locked() as claim:
             tasks = ((claim, *_task(workspace, group, todo)) for group in groups)
-            for made in chosen.run("Extracting", _extract_batch, tasks, len(groups)):
+            for made in chosen.run("Extracting", _extract_batch, tasks, len(groups), many):
                 for method, templates in zip(todo, made, strict=True):
                     stores[method].put((p, keys[method][p], each) for p, each in templates.items())
     remove_partials(workspace.folder / "templates")

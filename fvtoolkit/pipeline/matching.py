@@ -1,6 +1,5 @@
 """`fvtool match`: score a protocol's pairs for each method and view, and fuse them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,13 +12,14 @@ from fvtoolkit.evaluation.protocols import (
     require_both_kinds,
     set_aside,
 )
-from fvtoolkit.evaluation.results import Evaluation, Result, average, summarise
+from fvtoolkit.evaluation.results import Evaluation, Result
 from fvtoolkit.evaluation.score_files import write_scores
 from fvtoolkit.files import remove_partials
-from fvtoolkit.method import GalleryMethod, Method
+from fvtoolkit.method import Method
 from fvtoolkit.pipeline.parallel import Runner
-from fvtoolkit.pipeline.rows import FUSED, Row, RowMaker
+from fvtoolkit.pipeline.rows import RowMaker
 from fvtoolkit.pipeline.scoring import Scorer
+from fvtoolkit.pipeline.summaries import summarise_folds
 from fvtoolkit.records import samples_of
 from fvtoolkit.workspace import OK, Workspace, exclusive
 
@@ -71,17 +71,13 @@ def match(
             "several, one --fold, and one --view or a --fusion."
         )
 
-    by_row: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
-    for each in folds:
-        maker = _row_maker(scorer, each, recognisers, rule, enrol_views, seed)
-        for row in maker.rows(recognisers, views, view_subsets):
-            result = _summarise(row, maker, views)
-            by_row[result.method, result.view].append(result)
+    makers = [_row_maker(scorer, each, recognisers, rule, enrol_views, seed) for each in folds]
+    results, maker = summarise_folds(makers, recognisers, views, view_subsets), makers[-1]
     if scores_file:
+        *_, row = maker.rows(recognisers, views, view_subsets)
         write_scores(scores_file, maker.test, row.scores)
     remove_partials(workspace.folder / "results")
 
-    results = sorted(map(average, by_row.values()), key=lambda r: (r.eer, r.view != FUSED))
     settings = {
         "protocol": protocol,
         "folds": [each.number for each in folds] if folds[0].disjoint else None,
@@ -167,17 +163,6 @@ def _row_maker(
     require_both_kinds(test, "Matching")
     slot = f"{fold.protocol} {fold.number} {development is None} "
     return RowMaker(scorer, test, development, slot, fusion, enrol_views)
-
-
-def _summarise(row: Row, maker: RowMaker, views: Sequence[str]) -> Result:
-    method = row.methods[0].name if len(row.methods) == 1 else FUSED
-    view = FUSED if len(row.views) == len(views) > 1 else " + ".join(row.views)
-    pairs = maker.test
-    # A gallery method's score belongs to the probe, so it cannot stand for the reverse pair.
-    one_way = any(isinstance(each, GalleryMethod) for each in row.methods)
-    quality = maker.scorer.quality(pairs.samples, row.views)
-    searchable = not (one_way and pairs.symmetric)
-    return summarise(method, view, pairs, row.scores, quality, searchable, maker.scorer.cache)
 
 
 def _notes(

@@ -2,31 +2,29 @@
 
 import contextlib
 import functools
-import multiprocessing
-import os
+import itertools
+import math
 import sys
-import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
-from multiprocessing.dummy import DummyProcess
 from typing import Any, TypeVar
 
 import joblib
-from rich.console import Console
-from rich.progress import track
 from threadpoolctl import threadpool_limits
 
 from fvtoolkit.pipeline.cluster import connect
+from fvtoolkit.pipeline.crew import Crew, may_start_processes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Threads queue for the interpreter between kernels, but a process takes a second to start.
-_WORTH_PROCESSES = 100
-_TASKS_PER_PROCESS = 8
-_GRACE_SECONDS = 5
+LARGEST_BATCH = 64
+_SMALLEST_BATCH = 8  # each batch costs a write to the disk
+_ENOUGH_BATCHES = 16
 _TASKS_PER_CLUSTER_THREAD = 2  # one at work and one on its way
-_FIRST_PROCESS = os.getpid()
+_DRAWN_PER_THREAD = 4  # so that one slow task does not hold up the rest
 
 
 @dataclass(frozen=True)
@@ -46,52 +44,59 @@ class Runner:
         function: Callable[..., Result],
         tasks: Iterable[Sequence[Any]],
         count: int,
-        mostly_python: bool = False,
+        processes: bool = False,
     ) -> Iterator[Result]:
         """`function(*task)` for each of `count` tasks, in order. Tasks are drawn as needed.
 
-        Work that is `mostly_python`, with only short kernels, gains little from threads.
+        Threads queue for the interpreter between kernels, but `processes` take most of a second to
+        start. Ask for them where the tasks together spend longer than that in Python.
         """
-        workers: list[threading.Thread] = []
-        with contextlib.ExitStack() as stack:
-            # joblib abandons its threads, and one still inside OpenCV at exit aborts the process.
-            stack.callback(_join, workers)
+        if not count:
+            return
+        threads = min(self.jobs or joblib.cpu_count(), count)
+        # The threads are joined last: some wait for a worker until the crew or cluster is closed.
+        with contextlib.ExitStack() as last, contextlib.ExitStack() as first:
             # The tasks fill the cores, and BLAS rounds differently on more threads.
-            stack.enter_context(threadpool_limits(1, "blas"))
-            if self.scheduler and count:
-                cluster = stack.enter_context(connect(self.scheduler))
+            last.enter_context(threadpool_limits(1, "blas"))
+            if self.scheduler:
+                cluster = first.enter_context(connect(self.scheduler))
                 function = functools.partial(cluster.call, function)
-                jobs, processes = min(_TASKS_PER_CLUSTER_THREAD * cluster.threads, count), False
-            else:
-                enough = 2 * _TASKS_PER_PROCESS if mostly_python else _WORTH_PROCESSES
-                processes = count >= enough and _owns_the_processes()
-                useful = count // _TASKS_PER_PROCESS if processes else count
-                jobs = min(self.jobs or joblib.cpu_count(), max(useful, 1))
-            with (
-                joblib.parallel_config("loky", inner_max_num_threads=1)
-                if processes
-                else joblib.parallel_config("threading")
-            ):
-                parallel = joblib.Parallel(jobs, return_as="generator", batch_size=1)
-            others = set(threading.enumerate())
-            results = shown = parallel(joblib.delayed(function)(*task) for task in tasks)
-            stack.callback(results.close)
-            workers += [t for t in set(threading.enumerate()) - others if type(t) is DummyProcess]
-            if self.progress and count and sys.stderr.isatty():
-                shown = track(results, title, count, console=Console(stderr=True), transient=True)
-            yield from shown
+                threads = _TASKS_PER_CLUSTER_THREAD * cluster.threads
+            elif processes and threads > 1 and may_start_processes():
+                crew = first.enter_context(contextlib.closing(Crew(threads)))
+                function, threads = functools.partial(crew.call, function), crew.places
+            results: Iterable[Result] = itertools.starmap(function, tasks)
+            if threads > 1:
+                pool = last.enter_context(ThreadPoolExecutor(threads))
+                first.callback(pool.shutdown, wait=False, cancel_futures=True)
+                results = _in_order(pool, function, tasks, _DRAWN_PER_THREAD * threads)
+            if self.progress and sys.stderr.isatty():
+                results = _with_bar(results, title, count)
+            yield from results
+
+    def here(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """The function of each item, on threads of this process, so that nothing is pickled."""
+        return list(Runner(self.jobs).run("", function, zip(items), len(items)))
 
 
-def _owns_the_processes() -> bool:
-    """joblib has one pool. An error in one thread would stop it for all, and a fork's is dead."""
-    forked = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process()
-    return not forked and threading.current_thread() is threading.main_thread()
+def _in_order(
+    pool: Executor, function: Callable[..., Result], tasks: Iterable[Sequence[Any]], ahead: int
+) -> Iterator[Result]:
+    futures = (pool.submit(function, *task) for task in tasks)
+    waiting = deque(itertools.islice(futures, ahead))
+    while waiting:
+        yield waiting.popleft().result()
+        waiting.extend(itertools.islice(futures, 1))
 
 
-def _join(workers: Iterable[threading.Thread]) -> None:
-    for worker in workers:
-        worker.join(_GRACE_SECONDS)
+def _with_bar(results: Iterable[Result], title: str, count: int) -> Iterable[Result]:
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(results, title, count, console=Console(stderr=True), transient=True)
 
 
-def batches(items: Sequence[Item], size: int = 64) -> list[Sequence[Item]]:
+def batches(items: Sequence[Item], size: int | None = None) -> list[Sequence[Item]]:
+    """Without a `size`, few items make small batches, so that they too are shared among cores."""
+    size = size or min(max(math.ceil(len(items) / _ENOUGH_BATCHES), _SMALLEST_BATCH), LARGEST_BATCH)
     return [items[start : start + size] for start in range(0, len(items), size)]

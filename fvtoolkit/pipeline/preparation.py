@@ -24,6 +24,7 @@ from fvtoolkit.workspace import OK, PICTURES, Outcome, Workspace, name_pictures
 _OWN_NAMES = (*PICTURES, "templates", "results", "sheets", "samples.csv")
 _DOUBTFUL_TAPER = 0.06
 _CLEAR_MAJORITY = 0.8
+_WORTH_PROCESSES = 600  # images
 
 
 def preprocess_folder(
@@ -119,7 +120,8 @@ def _process(
 
     with workspace.locked() as claim:
         tasks = ((claim, list(map(image, group)), cropped) for group in groups)
-        made = runner.run("Preprocessing", _process_batch, tasks, len(groups), mostly_python=True)
+        many = len(tips) >= _WORTH_PROCESSES
+        made = runner.run("Preprocessing", _process_batch, tasks, len(groups), many)
         for group, records in zip(groups, made, strict=True):
             workspace.index.put(
                 zip(group, map(workspace.keys.__getitem__, group), records, strict=True)

@@ -33,6 +33,13 @@ class RowMaker:
     fusion: Fusion | None
     enrol_views: Sequence[str]
 
+    @property
+    def key(self) -> list[object]:
+        """Plain values that tell this fold and its fusion from any other."""
+        pairings = filter(None, (self.test, self.development))
+        sides = [[pairing.key, [vars(each) for each in pairing.samples]] for pairing in pairings]
+        return [sides, repr(self.fusion), self.enrol_views]
+
     def rows(self, methods: Sequence[Method], views: Sequence[str], subsets: bool) -> Iterator[Row]:
         """Fused rows follow their parts, so the last row is the most complete."""
         sizes = range(2 if subsets else max(len(views), 2), len(views) + 1) if self.fusion else ()

@@ -18,6 +18,7 @@ from fvtoolkit.template import Template
 from fvtoolkit.workspace import Workspace
 
 _REFERENCES_AT_ONCE = 1024
+_WORTH_PROCESSES = 100  # blocks
 
 
 class Scorer:
@@ -82,8 +83,8 @@ class Scorer:
                 (claim, parcel, templates, *_block_task(method, pairing, int(number), *sides))
                 for number in missing
             )
-            title = f"Matching {method.name}"
-            results = self.runner.run(title, _score_block, tasks, len(missing)) if missing else ()
+            title, many = f"Matching {method.name}", len(missing) >= _WORTH_PROCESSES
+            results = self.runner.run(title, _score_block, tasks, len(missing), many)
             for number, block_scores in zip(missing, results, strict=True):
                 cache.put([(number, key, block_scores)])
         return cache

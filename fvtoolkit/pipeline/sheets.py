@@ -1,5 +1,6 @@
 """Contact sheets: the boundaries of a workspace at a glance, the doubtful ones first."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from fvtoolkit.errors import CaptureError
 from fvtoolkit.files import write_bytes
 from fvtoolkit.images import encode_png, read_image
 from fvtoolkit.pipeline.drawing import grid, tile
-from fvtoolkit.pipeline.parallel import batches
+from fvtoolkit.pipeline.parallel import Runner, batches
 from fvtoolkit.workspace import Outcome, Workspace
 
 _COLUMNS, _ROWS = 8, 6
@@ -16,17 +17,17 @@ _TILE = (200, 150)
 _PATH_CHARACTERS = 28
 
 
-def write_sheets(workspace: Workspace, pages: int = 1) -> list[Path]:
+def write_sheets(workspace: Workspace, pages: int = 1, runner: Runner = Runner()) -> list[Path]:
     """Failed captures come first, then those whose edges were least clear."""
     outcomes = workspace.outcomes()
     order = sorted(outcomes, key=lambda path: _confidence(outcomes[path]))
     for old in workspace.folder.glob("sheets/sheet-*.png"):
         old.unlink()
-    written = []
+    written, draw = [], functools.partial(_capture_tile, workspace)
     for number, paths in enumerate(batches(order, _COLUMNS * _ROWS)[:pages], 1):
-        tiles = [_capture_tile(workspace.raw, path, outcomes[path]) for path in paths]
+        rows = [runner.here(draw, row) for row in batches(paths, _COLUMNS)]
         written.append(workspace.folder / "sheets" / f"sheet-{number:03}.png")
-        write_bytes(written[-1], encode_png(grid(batches(tiles, _COLUMNS))))
+        write_bytes(written[-1], encode_png(grid(rows)))
     return written
 
 
@@ -34,9 +35,10 @@ def _confidence(outcome: Outcome) -> tuple[float, float]:
     return (outcome.quality.boundary, outcome.quality.score) if outcome.quality else (-1, 0)
 
 
-def _capture_tile(raw: Path, path: str, outcome: Outcome) -> np.ndarray:
+def _capture_tile(workspace: Workspace, path: str) -> np.ndarray:
+    outcome = workspace.outcomes()[path]
     try:
-        image = read_image(raw / path)
+        image = read_image(workspace.raw / path)
     except CaptureError:
         image = np.zeros(_TILE[::-1], np.uint8)
     quality = outcome.quality

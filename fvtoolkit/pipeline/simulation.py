@@ -14,6 +14,7 @@ from fvtoolkit.records import Capture
 
 _NOTICE = "SYNTHETIC.txt"
 _FINGERS_PER_SUBJECT = 4
+_WORTH_PROCESSES = 40  # fingers
 
 
 def simulate_database(
@@ -44,7 +45,8 @@ def simulate_database(
     options: dict[str, Any] = {"seed": seed, "sessions": sessions, "captures": captures}
     options |= {"views": list(dict.fromkeys(views)), "device": DEVICES[device]}
     tasks = [(folder.absolute(), truth and truth.absolute(), n, options) for n in range(fingers)]
-    written = [c for each in runner.run("Simulating", _write_finger, tasks, fingers) for c in each]
+    made = runner.run("Simulating", _write_finger, tasks, fingers, fingers >= _WORTH_PROCESSES)
+    written = [capture for each in made for capture in each]
     write_manifest(folder / "manifest.csv", written)
     return written
 

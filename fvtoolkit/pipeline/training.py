@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from fvtoolkit.deep.method import NetworkMethod, Run, torchrun_rank
 from fvtoolkit.errors import InputError, unknown
 from fvtoolkit.evaluation.protocols import make_folds, middle_view
+from fvtoolkit.files import remove_partials
 from fvtoolkit.method import Method
 from fvtoolkit.records import samples_of, views_of
 from fvtoolkit.workspace import Workspace
@@ -49,6 +52,25 @@ def train(
     labels = [(capture.identity, capture.view) for capture in firsts]
     digests = [workspace.outcomes()[path].digest for path in paths]
     return method.train(_Fingers(workspace, paths), labels, digests)
+
+
+def train_to_file(
+    workspace: Workspace, method: Method, output: Path, run: Run, **split: Any
+) -> Method:
+    """`train`, and save the model. Until then a network keeps a checkpoint beside it."""
+    checkpoint = Path(f"{output}.checkpoint")
+    if output.is_dir():
+        raise InputError(f"--output names the model's file, but {output} is a folder.")
+    if checkpoint.exists() and not run.resume:
+        raise InputError(f"{checkpoint} holds an unfinished training. Add --resume, or delete it.")
+    if isinstance(method, NetworkMethod):
+        method = replace(method, run=replace(run, checkpoint=checkpoint))
+    method = train(workspace, method, **split)
+    if method.model and not torchrun_rank():
+        method.model.save(output)
+        checkpoint.unlink(missing_ok=True)
+        remove_partials(output, checkpoint)
+    return method
 
 
 class _Fingers(Sequence[Any]):

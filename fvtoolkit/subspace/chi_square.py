@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fvtoolkit.errors import InputError
-from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.errors import InputError, require_within
 from fvtoolkit.jit import FLOATS, aligned_zeros, kernel, load, smaller, splat, store
 
 BITS = 6

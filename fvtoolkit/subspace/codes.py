@@ -3,21 +3,24 @@
 The papers compare blocks in place. Here the probe is also moved, since fingers roll.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.errors import require_within
 from fvtoolkit.method import Arrays
 from fvtoolkit.records import Finger
 from fvtoolkit.subspace.chi_square import check_blocks, chi_square_distances
-from fvtoolkit.subspace.pixels import SHAPE, SubspaceMethod
+from fvtoolkit.subspace.pixels import PLAIN_PIXELS, SHAPE, SubspaceMethod
 
 
 @dataclass(frozen=True)
 class CodeMethod(SubspaceMethod):
     """A template holds `codes` as [types, rows, columns] and, for several types, their `shares`."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PLAIN_PIXELS}
 
     wavelength: float = 11.0
     block: int = 16

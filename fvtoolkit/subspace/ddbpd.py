@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.errors import require_within
 from fvtoolkit.method import Arrays
 from fvtoolkit.records import Finger
 from fvtoolkit.subspace.axes import leading_axes, with_fixed_signs

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.errors import require_within
 from fvtoolkit.method import Arrays
 from fvtoolkit.records import Finger
 from fvtoolkit.subspace.axes import principal_axes, unit_rows

@@ -5,18 +5,18 @@ its own part of that sum explains the probe. Pixels do not tolerate shifts, so, 
 papers, each reference is entered at several rolls and the probe is slid to where it fits best.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fvtoolkit.errors import InputError
-from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.errors import InputError, require_within
 from fvtoolkit.method import Arrays, GalleryMethod
 from fvtoolkit.records import Finger
 from fvtoolkit.subspace.axes import principal_axes, unit_rows
 from fvtoolkit.subspace.lasso import Dictionary
-from fvtoolkit.subspace.pixels import SHAPE, SubspaceMethod
+from fvtoolkit.subspace.pixels import PLAIN_PIXELS, SHAPE, SubspaceMethod
 
 SHARED = -1  # the class of an atom that every class may use
 _STEP = 4  # pixels between shifts
@@ -26,6 +26,8 @@ _MOST_IMAGES = 2000  # for the principal axes, which bounds the memory and time 
 @dataclass(frozen=True)
 class SparseMethod(SubspaceMethod, GalleryMethod):
     """A template holds unit vectors of principal components, for `rolls` and for `slides` along."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PLAIN_PIXELS | {"penalty": 0.01}}
 
     dimensions: int = 300
     penalty: float = 0.1

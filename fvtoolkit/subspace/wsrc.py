@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fvtoolkit.handcrafted.inputs import require_within
+from fvtoolkit.errors import require_within
 from fvtoolkit.subspace.sparse import SparseMethod
 
 _HIGHEST_EXPONENT = 50  # far beyond the weight at which an atom is never used

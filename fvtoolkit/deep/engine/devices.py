@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import torch
 from torch import distributed
 
+from fvtoolkit.deep.method import torchrun_rank
 from fvtoolkit.errors import InputError
 
 # OpenMP's threads do not survive a fork, and a child that waited for them would hang.
@@ -42,7 +43,7 @@ def mixed_precision(device: torch.device) -> contextlib.AbstractContextManager[o
 @contextlib.contextmanager
 def process_group(device: torch.device) -> Iterator[tuple[int, int]]:
     """This process's rank and the number of processes, which is 1 unless torchrun started it."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ:
+    if torchrun_rank() is None:
         yield 0, 1
         return
     if device.type == "cuda":
