@@ -11,11 +11,12 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 import plain
+from inputs import device_of
 from timing import ONE_THREAD, ask_bob, print_table, seconds_each
 
 import fvtoolkit as fv
 from fvtoolkit import handcrafted
-from fvtoolkit.data.simulator import DEVICES, simulate_finger
+from fvtoolkit.data.simulator import simulate_finger
 from fvtoolkit.deep.embedding import EmbeddingMethod
 from fvtoolkit.registry import create_method, method_names
 
@@ -28,9 +29,7 @@ SIZES = [
 
 
 def captures(shape: tuple[int, int], count: int) -> list[np.ndarray]:
-    rows, columns = shape
-    scale = min(columns / 42, rows / 26)
-    device = dataclasses.replace(DEVICES["slot"], width=columns, height=rows, pixels_per_mm=scale)
+    device = device_of(*shape[::-1])
     return [next(simulate_finger(n, seed=9, views=[0], device=device)).image for n in range(count)]
 
 

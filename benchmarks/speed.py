@@ -19,6 +19,8 @@ if __name__ == "__main__":
     for script, *arguments in [
         ["end_to_end.py", options.raw, *bob],
         ["commands.py", *bob],
+        ["methods.py"],
+        ["functions.py"],
         ["kernels.py", *bob],
         ["networks.py"],
         ["gallery.py"],

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from operator import itemgetter
 from pathlib import Path
 
 from fvtoolkit.errors import InputError
@@ -41,7 +42,7 @@ def read_lines(path: Path) -> Iterator[str]:
 
 def read_table(
     path: Path, columns: Sequence[str], required: Sequence[str]
-) -> Iterator[tuple[int, list[str]]]:
+) -> Iterator[tuple[int, Sequence[str]]]:
     """Each row's line number, and its cells in the order of `columns`; absent ones are empty.
 
     The header is the first line that names the first required column, so titles may precede it.
@@ -50,18 +51,19 @@ def read_table(
     header_line, delimiter, header = _find_header(lines, path, required[0], columns)
     _check_header(path, header, columns, required)
     width = len(header)
-    places = [header.index(name) if name in header else width for name in columns]
-    landmark = header.index(required[0])
+    pick = itemgetter(*(header.index(name) if name in header else width for name in columns))
+    landmark, blanks = header.index(required[0]), [""] * (width + 1)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = list(map(str.strip, row))
             line = header_line + reader.line_num
-            if any(cells[width:]):
+            if len(cells) > width and any(cells[width:]):
                 raise InputError(f"{path}, line {line}: more cells than the header has columns.")
-            cells += [""] * (width + 1 - len(cells))
-            if any(cells) and cells[landmark].lower() != required[0]:  # the header may repeat
-                yield line, [_from_text(cells[place]) for place in places]
+            text = "".join(cells)
+            cells += blanks
+            if text and cells[landmark].lower() != required[0]:  # the header may repeat
+                yield line, [*map(_from_text, pick(cells))] if "'" in text else pick(cells)
     except csv.Error as error:
         raise InputError(f"{path}, line {header_line + reader.line_num}: {error}.") from None
 

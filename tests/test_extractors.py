@@ -5,6 +5,7 @@ import slow
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from skimage.feature import hog
 
 import fvtoolkit as fv
 from fvtoolkit.handcrafted import (
@@ -18,6 +19,7 @@ from fvtoolkit.handcrafted import (
 )
 from fvtoolkit.handcrafted.filters import prepare_rows
 from fvtoolkit.handcrafted.fragments import MIN_AREA, drop_fragments
+from fvtoolkit.handcrafted.hog import gradient_histograms
 
 EXTRACTORS = [maximum_curvature, wide_line, enhanced_maximum_curvature, gabor_veins]
 
@@ -116,3 +118,12 @@ class TestEveryExtractor:
     def test_a_mask_of_another_shape_is_refused(self, extract):
         with pytest.raises(fv.InputError, match="shape"):
             extract(np.zeros((40, 50), np.uint8), np.ones((50, 40)))
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(16, 60), st.integers(16, 60), st.floats(0, 1))
+def test_gradient_histograms_are_those_of_scikit_image(seed, rows, columns, flat):
+    random = np.random.default_rng(seed)
+    image = np.float32(random.random((rows, columns)) * (random.random((rows, columns)) > flat))
+    expected = hog(image, 9, (8, 8), (2, 2), block_norm="L2-Hys", feature_vector=False)
+    found = gradient_histograms(image)
+    np.testing.assert_allclose(found, expected.reshape(*expected.shape[:2], 36), atol=1e-5)

@@ -165,7 +165,7 @@ class Pairing(Comparisons):
     @property
     def _block_size(self) -> int:
         """Equal blocks, in a number that two or four cores share evenly."""
-        if len(self.probes) <= _BLOCK:
+        if len(self.probes) <= _BLOCK // _BLOCKS_IN_STEP:
             return _BLOCK
         rounds = math.ceil(len(self.probes) / _BLOCK / _BLOCKS_IN_STEP)
         return math.ceil(len(self.probes) / rounds / _BLOCKS_IN_STEP)

@@ -18,7 +18,7 @@ from fvtoolkit.evaluation.results import Evaluation, Example
 from fvtoolkit.files import write_bytes
 from fvtoolkit.tables import write_table
 
-_LIBRARIES = ("numpy", "scipy", "numba", "scikit-image")
+_LIBRARIES = ("numpy", "scipy", "numba")
 _drawing = threading.Lock()  # matplotlib's settings and fonts belong to the whole process
 
 

@@ -85,7 +85,7 @@ def read_scores(path: Path) -> tuple[Pairs, np.ndarray, int]:
             raise InputError(f"{path}, line {line}: a subject id is empty.")
         if len(scores) == MAX_PAIRS:
             raise InputError(f"{path} has more than {MAX_PAIRS:,} scores.")
-        if probe and (probe, finger) == (reference, claimed):
+        if probe and probe == reference and finger == claimed:
             skipped += 1
             continue
         scores.append(_number(score, path, line))
@@ -152,9 +152,10 @@ def _words(path: Path) -> Iterator[Row]:
 
 def _number(cell: str, path: Path, line: int) -> float:
     # A spreadsheet may write a decimal comma. Only 1,234 could also be a thousand.
-    whole, comma, fraction = cell.partition(",")
-    if comma and len(fraction) == 3 and whole.lstrip("+-0") and len(whole.lstrip("+-")) <= 3:
-        raise InputError(f"{path}, line {line}: {cell!r} is ambiguous. Save with decimal points.")
+    if "," in cell:
+        whole, _, fraction = cell.partition(",")
+        if len(fraction) == 3 and whole.lstrip("+-0") and len(whole.lstrip("+-")) <= 3:
+            raise InputError(f"{path}, line {line}: {cell!r} is ambiguous. Use decimal points.")
     try:
         return float(cell.replace(",", "."))
     except ValueError:

@@ -72,9 +72,9 @@ def pack_code(code: Arrays) -> bytes:
     """
     _check_shape(code)
     order = _search(len(code["signs"])).cell_order
-    cells = order[code["anchors"].ravel()[order]].tobytes()
-    bits = np.packbits(np.concatenate([code["signs"], code["valid"][None]]), -1, "little")
-    words = bits.view("<u4").transpose(2, 0, 1).tobytes()
+    cells = order.compress(code["anchors"].take(order)).tobytes()
+    bits = np.packbits(np.append(code["signs"], code["valid"]), bitorder="little")
+    words = bits.view("<u4").reshape(-1, _PARTS).T.tobytes()
     return cells.ljust(round_up(len(cells), BYTES), b"\xff") + words
 
 

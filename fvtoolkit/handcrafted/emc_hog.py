@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from skimage.feature import hog
 
 from fvtoolkit.handcrafted.emc import enhanced_strength
+from fvtoolkit.handcrafted.hog import gradient_histograms
 from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.method import Arrays, Method
 from fvtoolkit.preprocessing.enhancement import enhanced_surface
@@ -29,8 +29,7 @@ class EmcHog(Method):
     def describe(self, finger: Finger) -> Arrays:
         image = enhanced_surface(finger, self.surface)
         strength = enhanced_strength(*image_and_mask(image, None), self.sigma)
-        blocks = hog(strength, 9, (8, 8), (2, 2), block_norm="L2-Hys", feature_vector=False)
-        return {"hog": blocks.reshape(*blocks.shape[:2], -1).astype(np.float16)}
+        return {"hog": gradient_histograms(strength).astype(np.float16)}
 
     def similarity(
         self, probes: Sequence[Arrays], references: Sequence[Arrays], wanted: np.ndarray
