@@ -8,9 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import skimage.data
 from timing import print_table
 
 import fvtoolkit as fv
+from fvtoolkit.data.labels import SUFFIXES
 from fvtoolkit.data.simulator import empty_frame, random_device, simulate_finger
 from fvtoolkit.images import read_image
 from fvtoolkit.preprocessing import shaft_overlap
@@ -18,7 +20,7 @@ from fvtoolkit.preprocessing import shaft_overlap
 SEEDS = range(10_000, 10_500)
 
 
-def finger_in(image: np.ndarray) -> fv.Finger | None:
+def finger_in(image: np.ndarray | Path) -> fv.Finger | None:
     try:
         return fv.preprocess(image)
     except fv.CaptureError:
@@ -55,8 +57,14 @@ def main() -> None:
         ],
         rows,
     )
-    taken = sum(bool(finger_in(empty_frame(random_device(seed)))) for seed in SEEDS)
-    print(f"Empty devices taken for a finger: {taken} of {len(SEEDS)}")
+    pictures = [path for path in Path(skimage.data.data_dir).iterdir() if path.suffix in SUFFIXES]
+    for name, images in {
+        "These devices, empty": (empty_frame(random_device(seed)) for seed in SEEDS),
+        "Further empty devices": (empty_frame(random_device(seed)) for seed in range(2500)),
+        "scikit-image's sample pictures": pictures,
+    }.items():
+        taken = [bool(finger_in(image)) for image in images]
+        print(f"{name}: {sum(taken)} of {len(taken)} taken for a finger")
 
 
 if __name__ == "__main__":

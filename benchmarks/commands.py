@@ -20,15 +20,15 @@ from unittest import mock
 from inputs import LARGE, make_database
 from timing import print_table, run_command
 
-ROUNDS = 3
+RUNS, ROUNDS = 5, 3  # of a single command, and of a whole job
 HEADER = ["`preprocess`", "`templates`", "`match`"]
 Steps = list[tuple[float, float]]  # the wall seconds and peak megabytes of each command
 
 
-def wall(*command: object, runs: int = 5) -> float:
+def wall(*command: object) -> float:
     """The least wall time. A {} in the command is filled with the number of the run."""
     times = []
-    for run in range(runs):
+    for run in range(RUNS):
         start = time.perf_counter()
         words = [str(word).replace("{}", str(run)) for word in command]
         subprocess.run(words, check=True, capture_output=True)
@@ -40,6 +40,8 @@ def single_commands(bob: str | None) -> None:
     small, large = (f"{raw}/001/1/s1_c1_v0.png" for raw in ("few", "large"))
     later, large_later = small.replace("s1", "s2"), large.replace("s1", "s2")
     run_command("match", "out", "-m", "curvcode", "--fusion", "sum", "--scores", "scores.csv")
+    for run in range(RUNS):  # a second calibration in one workspace would find its scores
+        shutil.copytree("out", f"out{run}", ignore=shutil.ignore_patterns("roi[23]", "results"))
     commands = {
         "`--help`": "--help",
         "`methods`": "methods",
@@ -48,7 +50,7 @@ def single_commands(bob: str | None) -> None:
         "`verify`, 1920 x 1080": f"verify 0.db ana {large_later}",
         "`identify`": f"identify 0.db {later}",
         "`gallery list`": "gallery list 0.db",
-        "`gallery calibrate`, 1,008 images": "gallery calibrate {}.db out",
+        "`gallery calibrate`, 1,008 images": "gallery calibrate {}.db out{}",
         "`gallery remove`": "gallery remove {}.db ana",
         "`show`": f"show {small}",
         "`show`, 1920 x 1080": f"show {large}",

@@ -42,7 +42,7 @@ def read_lines(path: Path) -> Iterator[str]:
 
 def read_table(
     path: Path, columns: Sequence[str], required: Sequence[str]
-) -> Iterator[tuple[int, Sequence[str]]]:
+) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number, and its cells in the order of `columns`; absent ones are empty.
 
     The header is the first line that names the first required column, so titles may precede it.
@@ -63,7 +63,7 @@ def read_table(
             text = "".join(cells)
             cells += blanks
             if text and cells[landmark].lower() != required[0]:  # the header may repeat
-                yield line, [*map(_from_text, pick(cells))] if "'" in text else pick(cells)
+                yield line, list(map(_from_text, pick(cells)) if "'" in text else pick(cells))
     except csv.Error as error:
         raise InputError(f"{path}, line {header_line + reader.line_num}: {error}.") from None
 

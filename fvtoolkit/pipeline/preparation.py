@@ -55,7 +55,8 @@ def preprocess_folder(
         by_vote = tip is None and not cropped
         if by_vote and (turns := _turns_by_vote(captures, workspace.outcomes())):
             _process(workspace, turns, cropped, runner)
-            workspace = Workspace(out)
+            turned = workspace.index.load(turns, Outcome.from_bytes)
+            workspace.outcomes().update(zip(turns, turned, strict=True))
         _write_samples(workspace)
         remove_partials(*(out / name for name in (*_OWN_NAMES, WORKSPACE_MARKER)))
     return workspace, len(set(stale))
