@@ -12,12 +12,14 @@ import cv2
 import numpy as np
 import plain
 from inputs import device_of
+from skimage.feature import hog
 from timing import ONE_THREAD, ask_bob, print_table, seconds_each
 
 import fvtoolkit as fv
 from fvtoolkit import handcrafted
 from fvtoolkit.data.simulator import simulate_finger
 from fvtoolkit.deep.embedding import EmbeddingMethod
+from fvtoolkit.handcrafted.hog import gradient_histograms
 from fvtoolkit.registry import create_method, method_names
 
 # Image size, the search at that size, and the maps on each side of the all-pairs comparison.
@@ -71,6 +73,9 @@ def measure(
     for title, name in ("EMC", "enhanced_maximum_curvature"), ("Kumar", "gabor_veins"):
         ours, theirs = beside_plain(getattr(handcrafted, name), getattr(plain, name), rois[:8])
         rows.append(row(title, size, ours, "plain OpenCV", theirs))
+    floats = [roi.astype(np.float32) for roi in rois[:8]]
+    theirs = seconds_each(lambda image: hog(image, 9, (8, 8), (2, 2), "L2-Hys"), floats)
+    rows.append(row("HOG", size, seconds_each(gradient_histograms, floats), "scikit-image", theirs))
 
     # Sigma grows with the image, as it would in use.
     maps = [handcrafted.maximum_curvature(roi, sigma=max(2, shape[0] / 76)) for roi in rois]

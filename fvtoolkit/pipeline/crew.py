@@ -15,7 +15,11 @@ from fvtoolkit.errors import FingerVeinError
 
 _CALLS_PER_WORKER = 2  # one at work and one on its way
 _IDLE_SECONDS = 60  # after which the workers of a killed command leave
-_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")} | {
+_ONE_THREAD = {
+    "MKL_NUM_THREADS": "1",
+    "NUMBA_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
     "VECLIB_MAXIMUM_THREADS": "1",
 }
