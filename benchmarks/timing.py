@@ -50,10 +50,11 @@ def run_command(*arguments: object) -> tuple[float, float, float]:
     """CPU seconds, wall seconds and peak megabytes of one command."""
     start = time.perf_counter()
     command = [sys.executable, "-m", "fvtoolkit", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        said = process.stderr.read().decode()
+        _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"Failed: {' '.join(command)}")
+        sys.exit(f"{said}Failed with {os.waitstatus_to_exitcode(status)}: {' '.join(command)}")
     return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024
 
 

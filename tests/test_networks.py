@@ -15,6 +15,7 @@ from torch.nn import functional
 
 import fvtoolkit as fv
 from fvtoolkit.deep.networks import cvr, mrfbcnn, ovpt, view_gcn
+from fvtoolkit.deep.networks.base import convolution
 from fvtoolkit.deep.networks.losses import JointLoss
 from fvtoolkit.deep.networks.rsafvnet import GeneralisedMean
 from fvtoolkit.deep.networks.views import entropy
@@ -292,3 +293,16 @@ def test_ovpt_adds_the_views_maximum_to_the_class_token():
     embeddings, (tokens,) = network(tiny.batch()[0]), seen
     assert tokens.shape[1] == 1 + 3
     torch.testing.assert_close(embeddings, network.head(tokens[:, 0] + tokens[:, 1:].amax(dim=1)))
+
+
+@pytest.mark.parametrize("channels", [1, 8, 72])
+def test_a_strided_shortcut_has_the_plain_gradient(channels):
+    """Torch's own corrupts memory here, in bfloat16 on several threads."""
+    layer = convolution(channels, 32, 1, stride=2)[0].to(memory_format=torch.channels_last)
+    images = torch.rand(20, channels, 32, 64).contiguous(memory_format=torch.channels_last)
+    with torch.autocast("cpu", torch.bfloat16):
+        output = layer(images)
+    output.float().sum().backward()
+    assert type(layer) is not torch.nn.Conv2d and output.shape == (20, 32, 16, 32)
+    expected = images[..., ::2, ::2].sum(dim=(0, 2, 3)).expand(32, -1)
+    torch.testing.assert_close(layer.weight.grad[..., 0, 0], expected, rtol=0.02, atol=0)

@@ -11,7 +11,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 from fvtoolkit.deep.engine.batches import as_floats
 from fvtoolkit.deep.engine.devices import choose_device, gains_from_bfloat16, mixed_precision
 from fvtoolkit.deep.method import NetworkMethod
-from fvtoolkit.deep.networks.base import Network
+from fvtoolkit.deep.networks.base import Network, Pointwise
 from fvtoolkit.errors import InputError
 from fvtoolkit.method import Arrays
 
@@ -80,6 +80,9 @@ def _fold_normalisations(network: nn.Module) -> None:
             pairs = [(f"conv{n}", f"bn{n}") for n in "123" if "resnet" in type(parent).__module__]
         for first, second in pairs:
             convolution, normalisation = children.get(first), children.get(second)
-            if type(convolution) is nn.Conv2d and type(normalisation) is nn.BatchNorm2d:
+            if (
+                type(convolution) in (nn.Conv2d, Pointwise)
+                and type(normalisation) is nn.BatchNorm2d
+            ):
                 setattr(parent, first, fuse_conv_bn_eval(convolution, normalisation))
                 setattr(parent, second, nn.Identity())

@@ -71,11 +71,21 @@ def projection(features: int, dimensions: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(features, dimensions, bias=False), nn.BatchNorm1d(dimensions))
 
 
+class Pointwise(nn.Conv2d):
+    """Skips pixels by itself. With a stride and channels that do not fill a vector, the backward
+    pass of torch's 1 x 1 convolution on a CPU writes outside its memory."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        kept = images[..., :: self.stride[0], :: self.stride[1]]
+        return nn.functional.conv2d(kept, self.weight, self.bias, groups=self.groups)
+
+
 def convolution(inputs: int, outputs: int, size: int = 3, **options: Any) -> nn.Sequential:
     """Convolution, batch normalisation and ReLU. Inference folds the first two into one."""
     options.setdefault("padding", options.get("dilation", 1) * (size // 2))
+    kind = Pointwise if size == 1 < options.get("stride", 1) and inputs % 32 else nn.Conv2d
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, bias=False, **options),
+        kind(inputs, outputs, size, bias=False, **options),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
