@@ -80,9 +80,8 @@ def _fold_normalisations(network: nn.Module) -> None:
             pairs = [(f"conv{n}", f"bn{n}") for n in "123" if "resnet" in type(parent).__module__]
         for first, second in pairs:
             convolution, normalisation = children.get(first), children.get(second)
-            if (
-                type(convolution) in (nn.Conv2d, Pointwise)
-                and type(normalisation) is nn.BatchNorm2d
-            ):
+            if type(convolution) not in (nn.Conv2d, Pointwise):  # others may not be linear
+                continue
+            if isinstance(convolution, nn.Conv2d) and type(normalisation) is nn.BatchNorm2d:
                 setattr(parent, first, fuse_conv_bn_eval(convolution, normalisation))
                 setattr(parent, second, nn.Identity())
