@@ -89,7 +89,7 @@ def main() -> None:
             "preprocess, 23,760 images": run_command("preprocess", raw, out),
             "templates, curvcode": run_command("templates", out, "--method", "curvcode"),
             "match, 3 x 15.7 million pairs": run_command("match", out, "--fusion", "sum"),
-            "match again: metrics and report alone": run_command("match", out, "--fusion", "sum"),
+            "match again": run_command("match", out, "--fusion", "sum"),
         }
     rows = [[name, *(f"{each:,.1f}" for each in step)] for name, step in steps.items()]
     print_table(["Command", "CPU s", "Wall s", "Peak MB of a process"], rows)
