@@ -11,8 +11,6 @@ from fvtoolkit.cli.common import PATH, say
 if TYPE_CHECKING:
     from fvtoolkit.evaluation.results import Evaluation
 
-# A terminal has room for these. The report and --json have everything.
-
 
 @click.command()
 @common.workspace_argument
