@@ -1,4 +1,4 @@
-"""Times bob.bio.vein through its public classes. Runs in bob's own environment."""
+"""Runs and times bob.bio.vein through its public classes. Needs bob's own environment."""
 
 import json
 import sys
@@ -39,6 +39,24 @@ def baseline(images: np.ndarray) -> dict[str, float]:
     return {"image": image, "pair": seconds_each(lambda pair: match.score(*pair), pairs, 1)}
 
 
+def scores(
+    images: np.ndarray, rois: bool, probes: np.ndarray, references: np.ndarray
+) -> dict[str, list[float]]:
+    """The baseline's score of each pair.
+
+    ROIs are laid horizontal and taken whole. The default search margins would leave nothing of
+    them, so they get the margins of bob's own test of its matcher.
+    """
+    prepare, extract = mask_and_align(), extractor.MaximumCurvature()
+    match = algorithm.MiuraMatch(ch=18, cw=28) if rois else algorithm.MiuraMatch()
+    maps = [
+        extract((image.T, np.ones(image.T.shape, bool)) if rois else prepare(image))
+        for image in images
+    ]
+    pairs = zip(references, probes, strict=True)
+    return {"scores": [float(match.score(maps[one], maps[other])) for one, other in pairs]}
+
+
 def eer(mated: np.ndarray, non_mated: np.ndarray) -> dict[str, float]:
     found = []
     seconds = seconds_each(lambda _: found.append(measure.eer(non_mated, mated)), [None], 1)
@@ -46,5 +64,5 @@ def eer(mated: np.ndarray, non_mated: np.ndarray) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    task = {"kernels": kernels, "baseline": baseline, "eer": eer}[sys.argv[1]]
+    task = {"kernels": kernels, "baseline": baseline, "scores": scores, "eer": eer}[sys.argv[1]]
     print(json.dumps(task(**np.load(sys.argv[2]))))

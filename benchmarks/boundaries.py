@@ -1,23 +1,30 @@
-"""Masks against ground truth, and refusals, on simulated devices that nothing was tuned on.
+"""Masks against ground truth, refusals, and fingers that leave the frame.
 
-python benchmarks/boundaries.py [PATH/TO/FingerVeinSyn5M]
+python benchmarks/boundaries.py SDUMLA-HMT --vera VERA --synthetic FingerVeinSyn5M --photographs DIR
+
+The simulated devices are drawn from seeds that the boundary network has not learnt from.
 """
 
-import sys
+import argparse
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+import cv2
 import numpy as np
 import skimage.data
+from databases import Database, sdumla, vera
 from timing import print_table
 
 import fvtoolkit as fv
 from fvtoolkit.data.labels import SUFFIXES
 from fvtoolkit.data.simulator import empty_frame, random_device, simulate_finger
 from fvtoolkit.images import read_image
-from fvtoolkit.preprocessing import shaft_overlap
+from fvtoolkit.preprocessing import raw_mask, shaft_overlap
 
-SEEDS = range(10_000, 10_500)
+SEEDS = range(200_000, 201_000)
+EMPTY_SEEDS = range(200_000, 205_000)
+FRAME_KEPT = 0.69  # of its height, which takes one edge of SDUMLA-HMT's fingers away
 
 
 def finger_in(image: np.ndarray | Path) -> fv.Finger | None:
@@ -29,43 +36,75 @@ def finger_in(image: np.ndarray | Path) -> fv.Finger | None:
 
 def row(name: str, cases: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[object]:
     """A refused capture counts as an overlap of zero."""
-    found = [(finger_in(image), truth) for image, truth in cases]
-    overlaps = np.array([shaft_overlap(f, truth) if f else 0 for f, truth in found])
-    kept = np.mean([f.mask.sum() / truth.sum() for f, truth in found if f])
-    figures = overlaps.mean(), np.median(overlaps), np.mean(overlaps >= 0.9), kept
-    return [name, len(found), *(f"{each:.3f}" for each in figures), sum(not f for f, _ in found)]
-
-
-def main() -> None:
-    captures = (next(simulate_finger(s, views=[0], device=random_device(s))) for s in SEEDS)
-    rows = [row("Random simulated devices", ((c.image, c.finger_mask) for c in captures))]
-    for folder in map(Path, sys.argv[1:]):
-        images, masks = (
-            sorted((folder / kind).rglob("*.png")) for kind in ("raw_images", "finger_shape_masks")
-        )
-        cases = ((read_image(i), read_image(m) > 127) for i, m in zip(images, masks, strict=True))
-        rows.append(row("FingerVeinSyn", cases))
-    print_table(
-        [
-            "Synthetic set",
-            "Images",
-            "Mean IoU",
-            "Median",
-            "Share over 0.9",
-            "Finger kept",
-            "Refused",
-        ],
-        rows,
+    over_shaft, over_image, refused = [], [], 0
+    for image, truth in cases:
+        finger = finger_in(image)
+        mask = raw_mask(finger.mask, finger.shaft, truth.shape) if finger else False
+        over_shaft.append(shaft_overlap(finger, truth) if finger else 0)
+        over_image.append(np.sum(mask & truth) / max(np.sum(mask | truth), 1))
+        refused += finger is None
+    spreads = (
+        f"{figure(overlaps):.3f}"
+        for overlaps in (over_shaft, over_image)
+        for figure in (np.mean, np.median, np.min)
     )
-    pictures = [path for path in Path(skimage.data.data_dir).iterdir() if path.suffix in SUFFIXES]
-    for name, images in {
-        "These devices, empty": (empty_frame(random_device(seed)) for seed in SEEDS),
-        "Further empty devices": (empty_frame(random_device(seed)) for seed in range(2500)),
-        "scikit-image's sample pictures": pictures,
-    }.items():
+    return [name, len(over_shaft), refused, *spreads]
+
+
+def owners_outline(database: Database, path: str) -> tuple[np.ndarray, np.ndarray]:
+    """One of VERA's images, and the polygon that comes with it."""
+    image = read_image(database.raw / path)
+    corners = np.loadtxt((database.raw / "annotations/roi" / path).with_suffix(".txt"), np.int32)
+    return image, cv2.fillPoly(np.zeros_like(image), [corners[:, ::-1].copy()], 1) > 0
+
+
+def owners_with_one_edge_out(database: Database) -> int:
+    """Of 100 fingers, enrolled whole with their first capture and cut in their second."""
+    first, second = ([c for c in database.captures if c.capture == n][:100] for n in "12")
+    accepted = 0
+    with tempfile.TemporaryDirectory() as folder, fv.Gallery(Path(folder, "g.db")) as gallery:
+        for enrolled, probe in zip(first, second, strict=True):
+            gallery.enroll(enrolled.identity, database.raw / enrolled.path, allow_duplicate=True)
+            image = read_image(database.raw / probe.path)
+            finger = finger_in(image[: round(FRAME_KEPT * len(image))])
+            accepted += bool(finger and gallery.verify(probe.identity, finger))
+    return accepted
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
+
+
+def main(options: argparse.Namespace) -> None:
+    rows = []
+    for half in ("even", "all") if options.vera else ():
+        database = vera(options.vera).half(half)
+        cases = (owners_outline(database, capture.path) for capture in database.captures)
+        rows.append(row(f"VERA, {half} subjects", cases))
+    if options.synthetic:
+        kinds = "raw_images", "finger_shape_masks"
+        pairs = zip(*(pictures_in(options.synthetic / kind) for kind in kinds), strict=True)
+        rows.append(row("FingerVeinSyn", ((read_image(i), read_image(m) > 127) for i, m in pairs)))
+    captures = (next(simulate_finger(s, views=[0], device=random_device(s))) for s in SEEDS)
+    rows.append(row("Random simulated devices", ((c.image, c.finger_mask) for c in captures)))
+    figures = [f"{x}, {over}" for over in ("shaft", "image") for x in ("Mean", "Median", "Least")]
+    print_table(["Set", "Images", "Refused", *figures], rows)
+
+    others = {"Empty simulated devices": (empty_frame(random_device(s)) for s in EMPTY_SEEDS)}
+    for folder in Path(skimage.data.data_dir), *options.photographs:
+        others[f"Pictures in {folder}"] = pictures_in(folder)
+    for name, images in others.items():
         taken = [bool(finger_in(image)) for image in images]
-        print(f"{name}: {sum(taken)} of {len(taken)} taken for a finger")
+        print(f"{name}: {sum(taken)} of {len(taken):,} taken for a finger")
+    for half in "odd", "even":
+        accepted = owners_with_one_edge_out(sdumla(options.sdumla).half(half))
+        print(f"One edge out, {half} subjects: {accepted} of 100 owners accepted")
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sdumla", type=Path)
+    parser.add_argument("--vera", type=Path)
+    parser.add_argument("--synthetic", type=Path)
+    parser.add_argument("--photographs", type=Path, action="append", default=[])
+    main(parser.parse_args())

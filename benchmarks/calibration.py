@@ -15,11 +15,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
+from databases import add_database_arguments, given_databases
 from timing import print_table
 
 import fvtoolkit as fv
 from fvtoolkit import pipeline
-from fvtoolkit.data.labels import label_images
 from fvtoolkit.data.simulator import DEVICES
 from fvtoolkit.gallery.calibration import DEFAULT_FMR, DEFAULTS, default_calibration
 from fvtoolkit.gallery.decision import decide
@@ -37,12 +37,6 @@ ORIGIN = (
     "the odd subjects of a publicly posted copy of SDUMLA-HMT and simulated devices, with a "
     "margin for other sensors"
 )
-
-
-def subjects(raw: Path, parity: int, scratch: Path, runner: pipeline.Runner) -> fv.Workspace:
-    captures = label_images(raw, layout="sdumla-hmt").captures
-    half = [capture for capture in captures if int(capture.subject) % 2 == parity]
-    return pipeline.preprocess_folder(raw, scratch / f"half{parity}", half, runner=runner)[0]
 
 
 def simulated(first_seed: int, scratch: Path, runner: pipeline.Runner) -> list[fv.Workspace]:
@@ -123,7 +117,7 @@ def decision_rates(method: fv.Method, workspace: fv.Workspace, enrolled: int) ->
 
 
 def main(options: argparse.Namespace, scratch: Path) -> None:
-    runner = pipeline.Runner(options.jobs)
+    runner, databases = pipeline.Runner(options.jobs), given_databases(options)
     kinds = {name: method_class(name) for name in options.method or method_names()}
     methods = [
         create_method(name)
@@ -131,11 +125,12 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
         if not kind.trained and not issubclass(kind, fv.GalleryMethod)
     ]
     if options.task == "fit":
-        odd = subjects(options.sdumla, 1, scratch, runner)
+        odd = databases[0].half("odd").workspace(scratch)
         return fit(methods, [odd, *simulated(FITTING_SEED, scratch, runner)], runner)
 
-    even = subjects(options.sdumla, 0, scratch, runner)
-    sets = {"SDUMLA-HMT, even": [even], "Simulator": simulated(MEASURING_SEED, scratch, runner)}
+    sets = {f"{each.name}, even": [each.half("even").workspace(scratch)] for each in databases}
+    (even,) = sets["SDUMLA-HMT, even"]
+    sets["Simulator"] = simulated(MEASURING_SEED, scratch, runner)
     sets |= {folder.name: [fv.Workspace(folder)] for folder in options.workspaces}
     header = ["Method", "Set", "Non-mated pairs", "Accepted at 1%", "At 0.1%", "At 0.01%"]
     rows = [
@@ -153,11 +148,10 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=["fit", "measure"])
-    parser.add_argument("sdumla", type=Path)
+    add_database_arguments(parser)
     parser.add_argument("workspaces", type=Path, nargs="*")
     parser.add_argument("--method", action="append")
     parser.add_argument("--jobs", type=int)
-    parser.add_argument("--scratch", type=Path, help="A folder that keeps the work between runs.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         main(arguments, arguments.scratch or Path(temporary))

@@ -1,4 +1,4 @@
-"""`identify` on large galleries of `curvcode` templates, against the bare kernel on all cores.
+"""`identify` on large galleries of the default method's templates, against the bare kernel.
 
 python benchmarks/gallery.py [SIZE]...
 

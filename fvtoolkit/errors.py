@@ -28,6 +28,7 @@ class Failure(StrEnum):
     SATURATED = "saturated"
     NOISE = "noise"
     NO_FINGER = "no-finger"
+    NOT_CROPPED = "not-cropped"
 
 
 class CaptureError(FingerVeinError):

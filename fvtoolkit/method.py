@@ -30,7 +30,6 @@ class Method(ABC):
     non_mated: ClassVar[tuple[float, float]]
     trained: ClassVar[bool] = False  # whether it is of no use without `train`
     multi_view: ClassVar[bool] = False  # see `joint_views`
-    own_threads: ClassVar[bool] = False  # whether extraction fills the cores by itself
     # Named sets of changes to the default settings, for `train --config`.
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     # Raise this when templates change meaning, so that stored ones are not mistaken for new ones.
@@ -72,6 +71,11 @@ class Method(ABC):
                 "FILE', then 'fvtool templates --model FILE'; in Python, use train or load_model."
             )
         return self.model.arrays
+
+    @property
+    def own_threads(self) -> bool:
+        """Whether extraction fills the cores by itself."""
+        return False
 
     @property
     def joint_views(self) -> tuple[str, ...]:

@@ -64,7 +64,14 @@ class Shaft:
     bottom: np.ndarray
     to_raw: np.ndarray  # ROI1's pixel (x, y) is the raw image's `to_raw @ (x, y, 1)`
     turned: bool  # whether the tip was taken to point left or up in the raw image
-    taper: float  # the evidence for that choice of tip; below about 0.05 it is a guess
+    tip_odds: float  # the log odds that the boundary network gives that choice; 0 for a ROI
+    # How many rows of the finger lie outside the picture at each edge, as [2, columns or 1].
+    hidden: np.ndarray = field(default_factory=lambda: np.zeros((2, 1), np.float32))
+
+    def visible(self) -> "Shaft":
+        """The part of the shaft that lies inside the picture."""
+        top, bottom = self.top + self.hidden[0], self.bottom - self.hidden[1]
+        return Shaft(self.left, top, bottom, self.to_raw, self.turned, self.tip_odds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +79,28 @@ class Finger:
     """A capture laid horizontal, tip to the right. Images are 8-bit grey."""
 
     roi1: np.ndarray = field(repr=False)  # the whole capture, aligned
-    mask: np.ndarray = field(repr=False)  # the finger's shaft in ROI1
-    roi2: np.ndarray = field(repr=False)  # ROI1, black outside the mask
     roi3: np.ndarray = field(repr=False)  # the shaft stretched to 100 rows by 200 columns
     shaft: Shaft = field(repr=False)
     quality: Quality
     digest: str = field(default="", repr=False)  # of the raw image's pixels
     # What methods have computed from this finger, so that they can share it.
     derived: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    # These two are made when asked for: no method reads them, and large ones are costly.
+    @property
+    def mask(self) -> np.ndarray:
+        """What was seen of the finger's shaft, in ROI1."""
+        shaft, mask = self.shaft.visible(), np.zeros(self.roi1.shape, np.bool_)
+        rows = np.arange(len(mask), dtype=np.float32)[:, None]
+        mask[:, shaft.left : shaft.left + len(shaft.top)] = (shaft.top < rows) & (
+            rows < shaft.bottom
+        )
+        return mask
+
+    @property
+    def roi2(self) -> np.ndarray:
+        """ROI1, black outside the mask."""
+        return self.roi1 * self.mask
 
 
 def natural_key(text: str) -> tuple[list[Any], str]:

@@ -14,8 +14,8 @@ from fvtoolkit.files import read_toml
 from fvtoolkit.method import Method, require_method
 from fvtoolkit.model import Model
 
-DEFAULT_METHOD = "curvcode"
-DEFAULT_METHODS = ("lmc", "wld", "emc", "kumar", "curvcode")
+DEFAULT_METHOD = "veinmap"
+DEFAULT_METHODS = ("lmc", "wld", "emc", "kumar", "curvcode", DEFAULT_METHOD)
 
 _BUILT_IN = {
     "curvcode": "fvtoolkit.handcrafted.curvcode:CurvatureCode",

@@ -24,7 +24,7 @@ from fvtoolkit.registry import create_method, load_model
 from fvtoolkit.store import Store, key_of
 from fvtoolkit.template import Template
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PICTURES = ("masks", "roi1", "roi2", "roi3")
 OK = "ok"
 
@@ -45,14 +45,16 @@ class Outcome:
         fields, arrays = dict(vars(self)), {}
         if self.shaft and self.quality:
             fields |= {"shaft": dict(vars(self.shaft)), "quality": vars(self.quality)}
-            arrays = {name: fields["shaft"].pop(name) for name in ("top", "bottom", "to_raw")}
+            names = "top", "bottom", "to_raw", "hidden"
+            arrays = {name: fields["shaft"].pop(name) for name in names}
         return pack("capture record", fields, arrays)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Outcome":
         fields, arrays = unpack("capture record", content)
         if arrays:
-            fields["shaft"] = Shaft(**fields["shaft"] | arrays)
+            fields["shaft"].pop("taper", None)  # format 1 has this in the place of the tip's odds
+            fields["shaft"] = Shaft(**{"tip_odds": 0.0} | fields["shaft"] | arrays)
             fields["quality"] = Quality(**fields["quality"])
         return cls(**fields)
 
@@ -81,7 +83,7 @@ class Workspace:
         try:
             self._plan = marker.read_bytes()
             plan = json.loads(self._plan)
-            if plan["format"] != FORMAT_VERSION:
+            if plan["format"] not in (1, FORMAT_VERSION):
                 raise StorageError(f"{folder} has format {plan['format']}. Upgrade fvtoolkit.")
             self.raw, self.options = Path(plan["raw"]), dict(plan["options"])
             self.captures = [Capture(*row[1:]) for row in plan["captures"]]

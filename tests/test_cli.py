@@ -29,7 +29,7 @@ def test_the_three_commands_run_as_typed(raw, fvtool):
     fvtool("templates --fuse majority")
     table = fvtool("match --fusion sum").stdout
 
-    assert len(re.findall(r"^\w+ +(?:fused|0|45) +\d", table, re.MULTILINE)) == 6 * 3 + 1
+    assert len(re.findall(r"^\w+ +(?:fused|0|45) +\d", table, re.MULTILINE)) == 7 * 3 + 1
     assert [row["status"] for row in rows_of("out/samples.csv")] == ["ok"] * 32
     finger = fv.preprocess(raw / FIRST)
     assert np.array_equal(read_image(f"out/masks/{FIRST}") > 0, finger.mask)
@@ -72,7 +72,7 @@ def test_exported_scores_are_the_librarys_and_failures_stay_in(raw, fvtool):
 
     def direct(finger, view):
         paths = f"001/{finger}/s2_c1_v{view}.png", f"001/1/s1_c1_v{view}.png"
-        return fv.compare(*(fv.extract(raw / path) for path in paths))
+        return fv.compare(*(fv.extract(raw / path, "curvcode") for path in paths))
 
     assert scores["001/2/2/1", "001/1/1/1"] == pytest.approx(direct(2, 0))
     assert scores["001/3/2/1", "001/1/1/1"] == pytest.approx((direct(3, 0) + direct(3, 45)) / 2)

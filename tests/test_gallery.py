@@ -11,10 +11,10 @@ import pytest
 
 import fvtoolkit as fv
 from fvtoolkit.data.simulator import DEVICES, empty_frame, simulate_finger
+from fvtoolkit.deep.veinmap import VeinMap
 from fvtoolkit.gallery import recipe
 from fvtoolkit.gallery.search import References, encode, search
 from fvtoolkit.handcrafted.code_matcher import CODE_SHAPE, match_codes, match_packed, pack_code
-from fvtoolkit.handcrafted.curvcode import CurvatureCode
 from fvtoolkit.images import encode_png
 from fvtoolkit.registry import create_method
 
@@ -128,8 +128,8 @@ def test_enrolment_stores_nothing_that_it_refuses(gallery, fingers):
         ("dee", fingers[1][1], fv.EnrolmentError, "already enrolled as 'bo'"),
         ("ana", fingers[3], fv.EnrolmentError, "'ana' is enrolled with a finger"),
         ("dee", [], fv.InputError, "at least one"),
-        ("dee", fv.extract(fingers[3][0], "lmc"), fv.InputError, "method = 'curvcode'"),
-        ("dee", fv.extract(fingers[3][0], sigma=3), fv.InputError, "settings"),
+        ("dee", fv.extract(fingers[3][0], "lmc"), fv.InputError, "method = 'veinmap'"),
+        ("dee", fv.extract(fingers[3][0], anchors=300), fv.InputError, "settings"),
         *[(bad, fingers[3], fv.InputError, "A name is") for bad in ("", "a\nb", " a", "\udcff", 7)],
     ]:
         with pytest.raises(error, match=message):
@@ -194,11 +194,11 @@ def test_the_gallery_remembers_how_its_templates_are_made(tmp_path, fingers):
         early.enroll("bo", fingers[1][0])
 
 
-@pytest.mark.parametrize("revision", [(CurvatureCode, "revision"), (recipe, "REVISION")])
-def test_templates_of_an_old_revision_can_only_be_listed_and_removed(
+@pytest.mark.parametrize("revision", [(VeinMap, "revision", 2), (recipe, "REVISION", 1)])
+def test_templates_of_an_unknown_revision_can_only_be_listed_and_removed(
     gallery, fingers, monkeypatch, revision
 ):
-    monkeypatch.setattr(*revision, getattr(*revision) + 1)
+    monkeypatch.setattr(*revision)
     later = fv.Gallery(gallery.path)
     with pytest.raises(fv.StorageError, match="another version"):
         later.identify(fingers[0][0])

@@ -79,7 +79,7 @@ def test_other_settings_need_a_calibration(workspace, fingers, fvtool):
     with pytest.raises(fv.InputError, match="gallery calibrate"):
         fv.Gallery("g.db", create_method("curvcode", sigma=2)).enroll("ana", fingers[0])
     fvtool("templates -m curvcode --set curvcode.sigma=2 -j 1")
-    printed = json.loads(fvtool("gallery calibrate g.db out --json -j 1").stdout)
+    printed = json.loads(fvtool("gallery calibrate g.db out -m curvcode --json -j 1").stdout)
     assert printed["origin"] == "528 non-mated pairs of 12 fingers in 'out'"
 
     gallery = fv.Gallery("g.db")
@@ -90,7 +90,7 @@ def test_other_settings_need_a_calibration(workspace, fingers, fvtool):
     assert decision.threshold == pytest.approx(printed["thresholds"][3])
     assert not gallery.identify(fingers[1][0])
     with pytest.raises(fv.InputError, match="other templates"):
-        fv.Gallery("plain.db").calibrate(workspace)
+        fv.Gallery("plain.db", "curvcode").calibrate(workspace)
 
 
 def test_an_open_gallery_takes_up_a_new_calibration(workspace, fingers, fvtool):

@@ -40,7 +40,7 @@ def template(seed):
 
 
 def enrol(path, seeds):
-    gallery = fv.Gallery(path)
+    gallery = fv.Gallery(path, "curvcode")
     for seed in seeds:
         gallery.enroll(f"person {seed:03}", template(seed))
     return gallery
@@ -179,7 +179,7 @@ def test_concurrent_writers_lose_nothing_and_admit_a_finger_once(tmp_path):
         start.wait()
         for seed in range(8):
             with contextlib.suppress(fv.EnrolmentError):
-                fv.Gallery(path).enroll(f"shared {seed} {number}", template(100 + seed))
+                fv.Gallery(path, "curvcode").enroll(f"shared {seed} {number}", template(100 + seed))
             enrol(path, [4 * seed + number])
 
     assert in_children(*(lambda n=n: write(n) for n in range(4))) == [0] * 4
@@ -243,7 +243,9 @@ def test_a_write_that_stops_at_any_size_changes_nothing(gallery, fatal):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL if fatal else signal.SIG_IGN)
         with pytest.raises(fv.StorageError, match=r"disk is full|too large"):
-            fv.Gallery(path).enroll("many", [template(n) for n in range(50, 62)], views=range(12))
+            fv.Gallery(path, "curvcode").enroll(
+                "many", [template(n) for n in range(50, 62)], views=range(12)
+            )
 
     status = [-signal.SIGXFSZ if fatal else 0]
     for limit in range(1000, gallery.path.stat().st_size + 20_000, 20_000):

@@ -188,7 +188,11 @@ def test_public_databases_are_recognised_without_their_rois_masks_and_spoofs(tmp
         assert labelling.source == f"the layout {name}"
 
 
-@pytest.mark.parametrize(("inner", "message"), [("full/pa", "spoofs"), ("cropped/bf", "--cropped")])
-def test_a_folder_of_only_spoofs_or_rois_is_not_taken_for_raw_images(tmp_path, inner, message):
-    with pytest.raises(fv.InputError, match=message):
-        label_images(touch(tmp_path / inner, "004-F/004_L_2.png"))
+def test_a_folder_of_only_spoofs_is_not_taken_for_raw_images(tmp_path):
+    with pytest.raises(fv.InputError, match="spoofs"):
+        label_images(touch(tmp_path / "full/pa", "004-F/004_L_2.png"))
+
+
+def test_a_folder_of_only_rois_needs_no_option(tmp_path):
+    (capture,) = label_images(touch(tmp_path / "cropped/bf", "004-F/004_L_2.png")).captures
+    assert capture.identity == "004/L"

@@ -149,7 +149,7 @@ def test_empty_sides_give_empty_matrices(fingers):
 
 def test_the_default_template_is_small_and_damage_to_it_is_noticed(fingers):
     content = fv.extract(fingers[0][0]).to_bytes()
-    assert len(content) <= 4096
+    assert len(content) <= 6400
     flipped = [
         content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :] for at in (0, 8, 16, 40, 999)
     ]

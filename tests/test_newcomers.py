@@ -95,14 +95,16 @@ def test_a_finger_may_be_named_after_its_image(raw, fvtool):
     assert f"{path}: 1 template\n" in fvtool("enroll g.db", path, path).stdout
 
 
-def test_a_flat_folder_of_rois_gets_both_hints(image, things, fvtool, tmp_path):
+def test_a_flat_folder_of_rois_needs_only_labels(image, things, fvtool, tmp_path):
     (raw := tmp_path / "raw").mkdir()
-    for name, pixels in ("a", image), ("b", things.finger.roi3), ("c", things.finger.roi3):
+    for name, pixels in ("a", image), ("b", image), ("c", things.finger.roi3):
         Image.fromarray(pixels).save(raw / f"{name}.png")
-    said = fvtool("preprocess", raw, tmp_path / "out").stderr
-    assert "3 images of 1 finger." in said
-    assert "--pattern" in said
-    assert "--cropped" in said
+    result = fvtool("preprocess", raw, tmp_path / "out")
+    assert "3 ok" in result.stdout
+    assert "3 images of 1 finger." in result.stderr
+    assert "--pattern" in result.stderr
+    said = fvtool("preprocess --cropped", raw, tmp_path / "other", status=2).stderr
+    assert "Leave out --cropped" in said
 
 
 def test_decoders_keep_quiet_about_truncated_files(image, tmp_path):

@@ -1,14 +1,24 @@
+from dataclasses import replace
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
+import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
 import fvtoolkit as fv
-from fvtoolkit.data.simulator import DEVICES, empty_frame, random_device, simulate_finger
-from fvtoolkit.preprocessing import shaft_overlap, unroll
-from fvtoolkit.preprocessing.edges import best_path
+from fvtoolkit.data.simulator import (
+    DEVICES,
+    distractor,
+    empty_frame,
+    random_device,
+    simulate_finger,
+)
+from fvtoolkit.preprocessing import raw_mask, shaft_overlap, unroll
+from fvtoolkit.preprocessing.refine import _snap, _trace
 from fvtoolkit.preprocessing.roi import UNROLLED_DEGREES
 from fvtoolkit.records import Shaft
 
@@ -36,6 +46,34 @@ def test_most_random_devices_need_no_options():
         except fv.CaptureError:
             continue
     assert good >= 54
+
+
+@pytest.mark.parametrize("degrees", range(5, 360, 25))
+def test_a_finger_is_found_at_any_angle(degrees):
+    device = replace(DEVICES["tilted"], tip_angle=degrees, width=300, height=300, across_mm=0)
+    capture = next(simulate_finger(degrees, views=[0], device=device))
+    finger = fv.preprocess(capture.image)
+    assert shaft_overlap(finger, capture.finger_mask) > 0.95
+    heading = np.degrees(np.arctan2(finger.shaft.to_raw[1, 0], finger.shaft.to_raw[0, 0]))
+    assert abs((heading - capture.tip_angle + 180) % 360 - 180) < 5
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_an_edge_outside_the_picture_is_put_where_it_belongs(images, fingers, turns):
+    errors = []
+    for (image, _), (whole, _) in zip(images, fingers, strict=True):
+        rows = np.flatnonzero(raw_mask(whole.mask, whole.shaft, image.shape)[:, 160])
+        cut = np.rot90(image[: rows[-1] - len(rows) // 5], turns)
+        finger = fv.preprocess(cut, tip=["right", "up", "left", "down"][turns])
+        width, true = (np.mean(each.shaft.bottom - each.shaft.top) for each in (finger, whole))
+        errors.append(abs(width / true - 1))
+        assert not finger.shaft.hidden[0].any()
+        assert finger.shaft.hidden[1].mean() > 0.05 * true
+        assert finger.mask.sum() == pytest.approx(
+            raw_mask(finger.mask, finger.shaft, cut.shape).sum(), rel=0.01
+        )
+        assert fv.compare(fv.extract(finger), fv.extract(whole)) > 0.3
+    assert np.median(errors) < 0.07
 
 
 @pytest.mark.parametrize("device", ["backlit", "upright", "mirrored"])
@@ -98,12 +136,21 @@ def test_the_tip_can_be_overridden(image, fingers):
         fv.preprocess(image, tip="rigth")
 
 
-def test_cropped_rois_are_taken_whole_and_upright_ones_are_laid_down(fingers):
-    roi = fingers[0][0].roi3
-    for image, tip in (roi, None), (np.rot90(roi, -1), None), (np.rot90(roi), "up"):
-        finger = fv.preprocess(image, cropped=True, tip=tip)
-        assert finger.mask.all()
-        assert np.array_equal(finger.roi3, roi)
+@pytest.mark.parametrize("cropped", [False, True])
+def test_rois_are_taken_whole_and_upright_ones_are_laid_down(fingers, cropped):
+    for roi in (pair[0].roi3 for pair in fingers):
+        for image, tip in (roi, None), (np.rot90(roi, -1), None), (np.rot90(roi), "up"):
+            finger = fv.preprocess(image, cropped=cropped, tip=tip)
+            assert finger.mask.all()
+            assert np.array_equal(finger.roi3, roi)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_whole_frame_is_refused_as_a_roi(device):
+    image = next(simulate_finger(1, views=[0], device=DEVICES[device])).image
+    with pytest.raises(fv.CaptureError, match="leave out --cropped") as raised:
+        fv.preprocess(image, cropped=True)
+    assert raised.value.failure == "not-cropped"
 
 
 @pytest.mark.parametrize(("surface", "depth"), [("cylinder", 1), ("ellipse", 0.8)])
@@ -118,18 +165,58 @@ def test_unrolling_spaces_marks_on_the_skin_evenly(surface, depth):
     assert flat == pytest.approx(np.linspace(-0.99, 0.99, 100) * reach, abs=0.005)
 
 
-@given(st.integers(1, 5), st.integers(1, 6), st.integers(0, 999))
-def test_the_best_path_is_the_best_of_all_paths(columns, rows, seed):
-    gain = np.random.default_rng(seed).random((columns, rows), np.float32)
+def slow_edges(odds, borders, hidden):
+    """The two edges in one section, from the best of all runs of rows."""
+    rows = [y for y in range(len(odds)) if borders[0] - 1 < y < borders[1] + 1]
+    runs = [(first, last) for first in rows for last in rows if first <= last]
+    first, last = max(runs, key=lambda run: odds[run[0] : run[1] + 1].sum())
+    edges = []
+    for inner, outer in (first, first - 1), (last, last + 1):
+        crosses = 0 <= outer < len(odds) and odds[outer] <= 0
+        edges.append(np.interp(0, odds[[outer, inner]], [outer, inner]) if crosses else outer)
+    out = edges[0] <= borders[0], edges[1] >= borders[1]
+    top, bottom = np.clip(edges, *borders)
+    beyond = (bottom - top) * hidden / (1 - hidden) * (out[0] != out[1])
+    return top - out[0] * beyond, bottom + out[1] * beyond
 
-    def total(path):
-        steps = np.abs(np.diff(path))
-        cost = np.array([0, 0.1, 0.3, np.inf])[np.minimum(steps, 3)].sum()
-        return gain[range(columns), path].sum() - cost
 
-    path, mean = best_path(gain, 0.1)
-    best = max(map(total, np.ndindex((rows,) * columns)))
-    assert (total(path), mean * columns) == pytest.approx((best, best), abs=1e-5)
+@given(st.integers(0, 9999))
+def test_tracing_agrees_with_a_slow_version(seed):
+    rng = np.random.default_rng(seed)
+    odds = rng.normal(0.3, 1, (6, 16)).astype(np.float32)
+    odds[:, 8] = 3
+    borders = np.array([rng.uniform(0, 6, 6), rng.uniform(10, 15, 6)])
+    edges, _, _ = _trace(odds, np.full_like(odds, 0.25), borders)
+    slow = [slow_edges(*section, 0.25) for section in zip(odds, borders.T, strict=True)]
+    assert pytest.approx(np.array(slow), abs=1e-4) == edges.T
+
+
+@given(st.integers(0, 9999))
+def test_snapping_agrees_with_a_slow_version(seed):
+    rng = np.random.default_rng(seed)
+    image, edges = rng.integers(0, 256, (20, 30), np.uint8), rng.uniform(-2, 22, (2, 5))
+    to_image, seen = np.array([[4, 0.2, 1], [-0.3, 1, 2]]), rng.integers(0, 2, (2, 5)) * 1.0
+    steps = np.arange(-8, 9)
+    y, x = edges[..., None] + 0.5 * steps, np.arange(5)[:, None]
+    places = [a * x + b * y + c for a, b, c in to_image[::-1]]
+    greys = ndimage.map_coordinates(image, places, float, order=1, mode="nearest")
+    weights = (greys[..., 2:] - greys[..., :-2]) ** 4 * np.exp(-(steps[1:-1] ** 2) / 18)
+    slow = edges + seen * 0.5 * (weights @ steps[1:-1]) / (weights.sum(axis=2) + 81)
+    _snap(edges, seen, image, to_image, 0.5)
+    assert edges == pytest.approx(slow, abs=0.02)
+
+
+@pytest.mark.parametrize("sharpening", [0, 1])
+@pytest.mark.parametrize("white", [0.35, 0.55, 1.0])
+def test_clipping_is_seen_at_any_level(white, sharpening):
+    device = replace(
+        DEVICES["slot"], finger_level=1.4 * white, white_level=white, sharpening=sharpening
+    )
+    capture = next(simulate_finger(1, views=[0], device=device))
+    plain = next(simulate_finger(1, views=[0], device=replace(device, sharpening=0)))
+    clipped = np.mean(plain.image[plain.finger_mask] >= int(255 * white) - 2)
+    assert clipped > 0.2
+    assert fv.preprocess(capture.image).quality.saturation == pytest.approx(clipped, abs=0.05)
 
 
 def test_each_cause_lowers_the_quality(image, fingers):
@@ -174,6 +261,14 @@ def test_what_is_no_finger_fails_by_name(picture, failure, cropped):
 def test_an_empty_device_gives_no_template(device):
     with pytest.raises(fv.CaptureError):
         fv.extract(empty_frame(device))
+
+
+def test_no_other_picture_passes_for_a_finger():
+    photographs = [p for p in Path(skimage.data.data_dir).iterdir() if p.suffix in (".png", ".jpg")]
+    assert len(photographs) > 10
+    for picture in *photographs, *map(distractor, range(100)):
+        with pytest.raises(fv.CaptureError):
+            fv.preprocess(picture)
 
 
 @given(st.integers(32, 400), st.integers(32, 400), st.floats(1, 30), st.integers(0, 999))

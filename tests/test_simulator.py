@@ -142,14 +142,18 @@ def test_opposite_views_of_one_capture_have_mirrored_outlines():
 
 @pytest.mark.parametrize("device", [*DEVICES.values(), *map(random_device, range(12))])
 def test_every_device_shows_one_finger_where_its_mask_says(device):
+    """Without all that makes a frame change beyond its finger."""
+    software = {"crop": "none", "border": 0, "equalisation": 0, "empty_gain": 1}
+    device = replace(device, **software, neighbour_level=0, halo_level=0, bloom=0, flicker=0)
     simulated = first_image(1, device=device)
     image, mask = simulated.image, simulated.finger_mask
     assert image.dtype == np.uint8
     assert image.shape == mask.shape == (device.height, device.width)
     assert cv2.connectedComponents(mask.astype(np.uint8))[0] == 2
-    assert 0.08 < mask.mean() < 0.95
+    assert mask.mean() > 0.08
     change = cv2.absdiff(image, empty_frame(device))
-    assert np.median(change[mask]) > 20 > np.median(change[~mask])
+    away = cv2.dilate(mask.astype(np.uint8), np.ones((9, 9))) == 0
+    assert change[mask].mean() > 10 > change[away].sum() / max(away.sum(), 1)
 
 
 @pytest.mark.parametrize("name", ["backlit", "upright", "tilted", "mirrored"])
@@ -209,3 +213,35 @@ def test_empty_frames_differ_only_by_noise():
 def test_random_devices_are_repeatable_and_distinct():
     assert random_device(5) == random_device(5)
     assert len({random_device(seed) for seed in range(20)}) == 20
+
+
+@pytest.mark.parametrize("crop", ["inner", "stretched"])
+def test_a_device_that_crops_rois_gives_nothing_but_finger(crop):
+    for tip_angle in 0, 90:
+        device = replace(SLOT, crop=crop, tip_angle=tip_angle, width=320, height=320)
+        simulated = first_image(1, device=device)
+        rows, columns = simulated.image.shape
+        assert simulated.finger_mask.mean() > 0.98
+        assert (rows > columns) == (tip_angle == 90)
+
+
+def test_walls_and_covers_hide_the_finger_from_the_mask_too():
+    device = replace(SLOT, walls_mm=5, base_cover_mm=10, housing_level=0, across_mm=0)
+    simulated = first_image(1, device=device)
+    rows, columns = np.nonzero(simulated.finger_mask)
+    assert np.ptp(rows) / SLOT.pixels_per_mm == pytest.approx(10, abs=0.5)
+    assert columns.min() > 40
+    assert np.median(simulated.image[~simulated.finger_mask]) < 5
+
+
+def test_neighbouring_fingers_are_seen_but_are_not_in_the_mask():
+    alone, among = (
+        first_image(1, device=replace(DEVICES["dorsal"], neighbour_level=level)) for level in (0, 1)
+    )
+    assert not (among.finger_mask & ~alone.finger_mask).any()
+    assert np.mean(cv2.absdiff(alone.image, among.image)[~alone.finger_mask] > 20) > 0.15
+
+
+def test_a_resized_device_shows_the_same_finger():
+    large, small = (first_image(1, device=SLOT.resized(factor)).finger_mask for factor in (1, 0.5))
+    assert np.mean(large[::2, ::2] == small) > 0.99

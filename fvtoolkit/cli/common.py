@@ -31,7 +31,9 @@ scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, which shares the folders."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-cropped_option = click.option("--cropped", is_flag=True, help="The images are ROIs already.")
+cropped_option = click.option(
+    "--cropped", is_flag=True, help="Insist that the images are ROIs, and take them whole."
+)
 tip_option = click.option(
     "--tip",
     type=click.Choice(["right", "down", "left", "up"]),

@@ -58,7 +58,7 @@ def method_options(command: Callable[..., None]) -> Callable[..., None]:
         command
     )
     return click.option(
-        "--method", "-m", metavar="NAME", help="For a new gallery.  [default: curvcode]"
+        "--method", "-m", metavar="NAME", help="For a new gallery.  [default: veinmap]"
     )(command)
 
 

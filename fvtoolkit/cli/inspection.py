@@ -24,6 +24,7 @@ def show(
     from fvtoolkit.files import write_bytes
     from fvtoolkit.images import encode_png
     from fvtoolkit.pipeline import stages
+    from fvtoolkit.registry import DEFAULT_METHOD
 
     paths = [image, other] if other else [image]
     if output.suffix.lower() != ".png" or output.resolve() in [path.resolve() for path in paths]:
@@ -40,7 +41,7 @@ def show(
     ]
     common.print_table(["Image", "Quality", "Contrast", "Saturation", "Boundary"], rows)
     if score is not None:
-        click.echo(f"curvcode score: {score:.3f}")
+        click.echo(f"{DEFAULT_METHOD} score: {score:.3f}")
     common.say(f"Picture: {output}")
 
 

@@ -82,10 +82,10 @@ def preprocess(
         click.echo(f"{counts} ({len(captures) - new:,} already current). See {out / 'samples.csv'}")
         if pages:
             say(f"Check the boundaries in {pages[0]}")
+    if statuses[Failure.NOT_CROPPED] > statuses["ok"]:
+        raise InputError("Most images are whole frames, not ROIs. Leave out --cropped.")
     if not statuses["ok"]:
-        raise InputError("No image holds a usable finger. If they are ROIs already, add --cropped.")
-    if not cropped and statuses[Failure.NO_FINGER] > statuses["ok"]:
-        say("Most images show no finger's outline. If they are ROIs already, add --cropped.")
+        raise InputError(f"No image holds a usable finger. {out / 'samples.csv'} says why.")
 
 
 @click.command()
@@ -96,7 +96,7 @@ def preprocess(
     "names",
     multiple=True,
     metavar="NAME",
-    help="Repeatable; see 'fvtool methods'.  [default: lmc, wld, emc, kumar, curvcode]",
+    help="Repeatable; see 'fvtool methods'.  [default: lmc, wld, emc, kumar, curvcode, veinmap]",
 )
 @click.option("--model", "models", type=PATH, multiple=True, help="A file from 'fvtool train'.")
 @click.option("--fuse", type=click.Choice(["majority"]), help="Add the vote and its patch masks.")

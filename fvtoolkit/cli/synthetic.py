@@ -29,7 +29,8 @@ _DEMO_FINGERS = 40
 @click.option(
     "--device",
     default="slot",
-    help="slot, backlit, upright, rimlit, glare, tilted, overhang or mirrored.",
+    help="slot, backlit, upright, rimlit, glare, tilted, overhang, mirrored, "
+    "filled, dorsal or walled.",
 )
 @click.option("--truth", type=PATH, help="Write the true finger and vein masks to this folder.")
 @common.jobs_option

@@ -25,17 +25,15 @@ class Layout:
         return sum(self._fit(above + path) is not None for path in paths)
 
     def label(self, paths: Sequence[str], above: str, cropped: bool) -> list[Capture]:
-        """The raw captures or, if `cropped` and the database has them, its ROIs."""
+        """The ROIs if `cropped`, else the raw captures; or whichever of the two there are."""
         kinds: dict[bool, list[Capture]] = {False: [], True: []}
         for path in paths:
             match = self._fit(above + path)
             if match and not re.search(self.others, above + path, re.IGNORECASE):
                 is_roi = bool(re.search(self.rois, above + path, re.IGNORECASE))
                 kinds[is_roi].append(self._capture(path, match.groupdict()))
-        if captures := kinds[cropped] or kinds[False]:
+        if captures := kinds[cropped] or kinds[not cropped]:
             return captures
-        if kinds[True]:
-            raise InputError(f"These are the ROIs of {self.name}. Add --cropped.")
         if self.count(paths, above):
             raise InputError(f"These are masks or spoofs of {self.name}. Give its top folder.")
         raise InputError(f"No image fits {self.name!r}. A path here looks like {paths[0]!r}.")

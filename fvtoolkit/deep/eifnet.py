@@ -23,6 +23,7 @@ class EifNet(NetworkMethod, VeinMapMethod):
     non_mated = (0.197, 0.024)
     trained = False
     has_pretrained = True
+    architecture = ("size", "width")
     least: ClassVar[dict[str, float]] = {"width": 4}
 
     width: int = 8  # channels at full resolution; each of three coarser levels has twice as many

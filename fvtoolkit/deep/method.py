@@ -17,6 +17,7 @@ from fvtoolkit.deep.inputs import CONTRASTS, grey_input
 from fvtoolkit.errors import InputError, missing_extra, require_within, unknown
 from fvtoolkit.method import Arrays, Method
 from fvtoolkit.model import Model
+from fvtoolkit.onnx_runtime import run_network
 from fvtoolkit.records import Finger
 
 SHIPPED = Path(__file__).with_name("weights")
@@ -49,9 +50,10 @@ class NetworkMethod(Method):
 
     family = "deep"
     trained = True
-    own_threads = True
     network: ClassVar[str]  # where its `Network` is, as "module:Class"
     has_pretrained: ClassVar[bool] = False
+    # For a network that comes with weights: the settings that are fixed in its ONNX file.
+    architecture: ClassVar[tuple[str, ...]] = ()
     # What settings may be, and the range of numbers. Subclasses add to all three.
     choices: ClassVar[dict[str, Collection[object]]] = {
         "contrast": CONTRASTS,
@@ -100,6 +102,16 @@ class NetworkMethod(Method):
     def _inherited(self, table: str) -> ChainMap[str, Any]:
         return ChainMap(*(vars(base).get(table, {}) for base in type(self).__mro__))
 
+    @property
+    def needs_torch(self) -> bool:
+        """A network that is used as it comes, on no particular device, runs on ONNX Runtime."""
+        changed = any(getattr(self, key) != getattr(type(self), key) for key in self.architecture)
+        return bool(self.trained or self.model or self.run.device or changed)
+
+    @property
+    def own_threads(self) -> bool:
+        return self.needs_torch
+
     def channels(self, finger: Finger) -> list[np.ndarray]:
         """What the network sees of a finger: 8-bit planes of `size`, the grey image first."""
         return [grey_input(finger, self.surface, self.size, self.contrast)]
@@ -113,7 +125,11 @@ class NetworkMethod(Method):
         """What the trained network makes of each sample."""
         if not fingers:
             return np.empty(0, np.float32)
-        return _inference(self, self.run.device)(self.inputs(fingers))
+        inputs = self.inputs(fingers)
+        if self.needs_torch:
+            return _inference(self, self.run.device)(inputs)
+        network = SHIPPED / f"{self.name}.onnx"
+        return np.concatenate([run_network(network, sample[None])[0] for sample in inputs])
 
     def describe(self, finger: Finger) -> Arrays:
         return self.describe_many([finger])[0]
@@ -129,7 +145,7 @@ class NetworkMethod(Method):
         return self.learn(self.inputs(fingers), labels)
 
     def learn(self, inputs: np.ndarray, labels: np.ndarray) -> Arrays:
-        return _engine(self, "training:train")(self, inputs, labels)
+        return engine(self.name, "training:train")(self, inputs, labels)
 
     @property
     def weights(self) -> Arrays:
@@ -143,16 +159,17 @@ def torchrun_rank() -> int | None:
     return int(os.environ["RANK"]) if "TORCHELASTIC_RUN_ID" in os.environ else None
 
 
-def _engine(method: NetworkMethod, part: str) -> Any:
+def engine(user: str, part: str) -> Any:
+    """A part of the engine, given as "module:name". It imports torch, which `user` needs."""
     if not all(map(importlib.util.find_spec, _PACKAGES)):
-        raise missing_extra(f"{method.name} needs torch", "deep")
+        raise missing_extra(f"{user} needs torch", "deep")
     return pkgutil.resolve_name(f"fvtoolkit.deep.engine.{part}")
 
 
 @functools.lru_cache(maxsize=8)
 def _inference(method: NetworkMethod, device: str | None) -> Callable[[np.ndarray], np.ndarray]:
     weights = method.weights  # a missing model is the first thing to say
-    return _engine(method, "inference:Inference")(method, weights, device)
+    return engine(method.name, "inference:Inference")(method, weights, device)
 
 
 @functools.cache

@@ -1,20 +1,24 @@
 """Rebuilds the weights that come with the toolkit, from simulated fingers alone.
 
-python -m fvtoolkit.deep.shipped veinmap|eifnet
+python -m fvtoolkit.deep.shipped boundary|veinmap|eifnet
 """
 
+import argparse
 import contextlib
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
+import joblib
 import numpy as np
 
 from fvtoolkit.data.simulator import random_device, simulate_finger
+from fvtoolkit.deep.boundary_examples import Examples, make_shard
 from fvtoolkit.deep.eifnet import EifNet
-from fvtoolkit.deep.method import SHIPPED, NetworkMethod, Run
+from fvtoolkit.deep.method import SHIPPED, NetworkMethod, Run, engine
 from fvtoolkit.deep.veinmap import VeinMap
 from fvtoolkit.errors import CaptureError
+from fvtoolkit.preprocessing.coarse import NETWORK
 from fvtoolkit.preprocessing.finger import preprocess
 from fvtoolkit.records import Finger
 
@@ -30,17 +34,33 @@ def captures(fingers: int) -> Iterator[tuple[Finger, np.ndarray, int]]:
                 yield preprocess(each.image), each.vein_mask, number
 
 
-def train_veinmap() -> NetworkMethod:
+def rebuild_boundary(shards: int = 80, steps: int = 36_000, path: Path = NETWORK) -> None:
+    made = joblib.Parallel(-1, verbose=1)(map(joblib.delayed(make_shard), range(shards)))
+    examples = Examples._make(map(np.concatenate, zip(*made, strict=True)))
+    del made
+    network = engine("Training", "boundary_training:train_boundary")(examples, steps, print)
+    engine("Training", "export:export_boundary")(network, path)
+
+
+def rebuild_veinmap() -> None:
     fingers, _, labels = zip(*captures(2000), strict=True)
-    return VeinMap(epochs=10, pretrained=False, run=Run(report=print)).train(fingers, labels)
+    ship(VeinMap(epochs=10, pretrained=False, run=Run(report=print)).train(fingers, labels))
 
 
-def train_eifnet() -> NetworkMethod:
-    method = EifNet(run=Run(report=print))
-    return method.train_on_masks(*zip(*captures(1000), strict=True))
+def rebuild_eifnet() -> None:
+    ship(EifNet(run=Run(report=print)).train_on_masks(*zip(*captures(1000), strict=True)))
+
+
+def ship(method: NetworkMethod, folder: Path = SHIPPED) -> None:
+    """Write the weights that further training starts from, and the ONNX file that extracts."""
+    assert method.model is not None
+    replace(method.model, trained_on=()).save(folder / f"{method.name}.safetensors")
+    sample = method.inputs([next(captures(10))[0]])
+    engine(method.name, "export:export_method")(method, sample, folder / f"{method.name}.onnx")
 
 
 if __name__ == "__main__":
-    model = {"veinmap": train_veinmap, "eifnet": train_eifnet}[sys.argv[1]]().model
-    assert model is not None
-    replace(model, trained_on=()).save(SHIPPED / f"{model.method}.safetensors")
+    rebuilds = {"boundary": rebuild_boundary, "veinmap": rebuild_veinmap, "eifnet": rebuild_eifnet}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("network", choices=rebuilds)
+    rebuilds[parser.parse_args().network]()

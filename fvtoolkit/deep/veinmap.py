@@ -21,11 +21,12 @@ _SIZE = 2 * CODE_SHAPE[0], 2 * CODE_SHAPE[1]
 @dataclass(frozen=True)
 class VeinMap(NetworkMethod, SignCodeMethod):
     name = "veinmap"
-    summary = "Learnt signs on the unrolled finger; comes with weights from the simulator"
+    summary = "Learnt signs on the unrolled finger, with weights from the simulator (the default)"
     network = "fvtoolkit.deep.networks.veinmap:VeinMapNet"
     non_mated = (0.045, 0.017)
     trained = False
     has_pretrained = True
+    architecture = ("planes", "width")
     choices: ClassVar[dict[str, Collection[object]]] = {"planes": (2, 4, 6, 8)}
     least: ClassVar[dict[str, float]] = {"width": 4}
 
@@ -51,7 +52,7 @@ class VeinMap(NetworkMethod, SignCodeMethod):
             raise InputError(f"veinmap's size is {_SIZE}, as its matcher needs.")
 
     def channels(self, finger: Finger) -> list[np.ndarray]:
-        valid = CurvatureCode(self.surface).describe(finger)["valid"]
+        valid = CurvatureCode(self.surface).valid_cells(finger)
         return [*super().channels(finger), mask_input(valid, self.size)]
 
     def quantise(self, output: np.ndarray) -> Arrays:

@@ -72,7 +72,7 @@ class Gallery:
         asked: dict[str, Any] = {"method": method.lower()} if isinstance(method, str) else {}
         if isinstance(method, Method):
             self.method, asked = method, vars(Recipe.of(method))
-        asked |= {"cropped": cropped, "tip": tip}
+        asked |= {"cropped": cropped, "tip": tip, "preprocessing": None}
         self._recipe.require("this call", **{k: v for k, v in asked.items() if v is not None})
 
     @functools.cached_property
@@ -206,7 +206,9 @@ class Gallery:
             for source in sources
             if not isinstance(source, Template)
         ]
-        made = iter(self.method.extract_many(fingers) if fingers else [])
+        made = iter(
+            self.method.extract_many([*map(self._recipe.adapt, fingers)]) if fingers else []
+        )
         # In the order given. Where views are joined, there are fewer templates than images.
         ordered = (each if isinstance(each, Template) else next(made, None) for each in sources)
         templates = [template for template in ordered if template]

@@ -8,6 +8,8 @@ from fvtoolkit.errors import InputError, StorageError
 from fvtoolkit.method import GalleryMethod, Method
 from fvtoolkit.model import Model
 from fvtoolkit.preprocessing import REVISION
+from fvtoolkit.preprocessing.finger import visible_part
+from fvtoolkit.records import Finger
 from fvtoolkit.registry import create_method
 
 
@@ -19,7 +21,7 @@ class Recipe:
     model: str  # its digest, or empty
     cropped: bool  # these two as for `preprocess`
     tip: str | None
-    preprocessing: int = 1  # its revision
+    preprocessing: int = 1  # its revision when the gallery was made
 
     @classmethod
     def of(cls, method: Method, cropped: bool = False, tip: str | None = None) -> Self:
@@ -35,13 +37,18 @@ class Recipe:
 
     def restore(self, model: bytes) -> Method:
         method = create_method(self.method, **self.settings)
-        made = self.revision, self.settings, self.preprocessing
-        if (method.revision, method.settings, REVISION) != made:
+        same_method = (method.revision, method.settings) == (self.revision, self.settings)
+        if not same_method or self.preprocessing > REVISION:
             raise StorageError(
                 f"The gallery holds templates of another version of {self.method}. Use the "
                 "release of fvtoolkit that made it, or enrol everyone in a new gallery."
             )
         return dataclasses.replace(method, model=Model.from_bytes(model)) if model else method
+
+    def adapt(self, finger: Finger) -> Finger:
+        """The finger as this gallery's revision of preprocessing would have outlined it."""
+        # Revision 1 took the picture's border for an edge that lay beyond it.
+        return visible_part(finger) if self.preprocessing == 1 else finger
 
     def require(self, source: str, **given: Any) -> None:
         """Refuse a `source` whose values for some of the fields are not this recipe's."""

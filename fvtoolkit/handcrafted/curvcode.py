@@ -14,8 +14,8 @@ from fvtoolkit.handcrafted.code_matcher import CODE_SHAPE, anchor_planes
 from fvtoolkit.handcrafted.filters import apply_bank, gaussian_derivatives
 from fvtoolkit.handcrafted.sign_codes import SignCodeMethod
 from fvtoolkit.method import Arrays
-from fvtoolkit.preprocessing.edges import shrink
 from fvtoolkit.preprocessing.enhancement import log_intensity
+from fvtoolkit.preprocessing.frames import shrink
 from fvtoolkit.preprocessing.quality import median_size, unclipped
 from fvtoolkit.preprocessing.roi import unroll
 from fvtoolkit.records import Finger
@@ -30,16 +30,22 @@ _SPECK_REACH = np.ones((5, 5), np.uint8)
 class CurvatureCode(SignCodeMethod):
     name = "curvcode"
     family = "handcrafted"
-    summary = "Signs of curvature on the unrolled finger, matched in three parts (the default)"
+    summary = "Signs of curvature on the unrolled finger, matched in three parts; needs no weights"
     non_mated = (0.103, 0.023)
 
     surface: str = "cylinder"
     sigma: float = 2.2
 
     def describe(self, finger: Finger) -> Arrays:
+        return curvature_code(self._unrolled(finger), self.sigma)
+
+    def valid_cells(self, finger: Finger) -> np.ndarray:
+        """The template's array `valid`, without the work on its signs."""
+        return _curvatures(self._unrolled(finger), self.sigma)[1]
+
+    def _unrolled(self, finger: Finger) -> np.ndarray:
         shape = 2 * CODE_SHAPE[0], 2 * CODE_SHAPE[1]
-        surface = unroll(finger.roi1, finger.shaft, self.surface, shape, np.float32)
-        return curvature_code(surface, self.sigma)
+        return unroll(finger.roi1, finger.shaft, self.surface, shape, np.float32)
 
     def half_turn(self, arrays: Arrays) -> Arrays:
         # Second derivatives keep their sign under a half turn, and a probe needs no anchors.
@@ -49,15 +55,19 @@ class CurvatureCode(SignCodeMethod):
 def curvature_code(surface: np.ndarray, sigma: float = 2.2) -> Arrays:
     """The code of an unrolled finger of 96 x 192 float32 grey levels. See `match_codes`."""
     require_within("sigma", sigma, 0.5, 16)
-    log = log_intensity(surface)
-    hessian = apply_bank(log - log.mean(), gaussian_derivatives(sigma, first_order=False))
-    cells = shrink(hessian.reshape(-1, hessian.shape[2]), 2)[0].reshape(3, *CODE_SHAPE)
-    valid = unclipped(shrink(surface, 2)[0]) & ~_specks(*cells)
-
+    cells, valid = _curvatures(surface, sigma)
     # The rim shades every finger alike along its rows, and would make strangers match.
     cells -= cells.mean(axis=2, keepdims=True)
     cells -= [_blur(plane, _TREND_CELLS) for plane in cells]
     return sign_code(cells, valid, _ANCHORS)
+
+
+def _curvatures(surface: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """The three second derivatives in every cell, and which cells are clean and unclipped."""
+    log = log_intensity(surface)
+    hessian = apply_bank(log - log.mean(), gaussian_derivatives(sigma, first_order=False))
+    cells = shrink(hessian.reshape(-1, hessian.shape[2]), 2)[0].reshape(3, *CODE_SHAPE)
+    return cells, unclipped(shrink(surface, 2)[0]) & ~_specks(*cells)
 
 
 def sign_code(cells: np.ndarray, valid: np.ndarray, anchors: int) -> Arrays:

@@ -22,7 +22,7 @@ from fvtoolkit.tables import write_table
 from fvtoolkit.workspace import OK, PICTURES, Outcome, Workspace, name_pictures
 
 _OWN_NAMES = (*PICTURES, "templates", "results", "sheets", "samples.csv")
-_DOUBTFUL_TAPER = 0.06
+_DOUBTFUL_TIP_ODDS = 3.0
 _CLEAR_MAJORITY = 0.8
 _WORTH_PROCESSES = 600  # images
 
@@ -154,7 +154,7 @@ def _process_batch(
 
 
 def _turns_by_vote(captures: Sequence[Capture], outcomes: Mapping[str, Outcome]) -> dict[str, str]:
-    """The captures to turn round: a finger without clear taper lies as the camera's others do."""
+    """The captures to turn round: a finger whose tip is in doubt lies as the camera's others do."""
     cameras: defaultdict[object, dict[str, Shaft]] = defaultdict(dict)
     for capture in captures:
         if shaft := outcomes[capture.path].shaft:
@@ -162,13 +162,15 @@ def _turns_by_vote(captures: Sequence[Capture], outcomes: Mapping[str, Outcome])
             cameras[capture.view, upright][capture.path] = shaft
     turns = {}
     for shafts in cameras.values():
-        # What each finger's own taper says, whichever way an earlier vote turned it.
-        guesses = {path: shaft.turned == (shaft.taper >= 0) for path, shaft in shafts.items()}
+        # What each capture says by itself, whichever way an earlier vote turned it.
+        guesses = {path: shaft.turned == (shaft.tip_odds >= 0) for path, shaft in shafts.items()}
         share = sum(guesses.values()) / len(guesses)
         decided = max(share, 1 - share) >= _CLEAR_MAJORITY
         for path, shaft in shafts.items():
             turned = (
-                share > 0.5 if decided and abs(shaft.taper) < _DOUBTFUL_TAPER else guesses[path]
+                share > 0.5
+                if decided and abs(shaft.tip_odds) < _DOUBTFUL_TIP_ODDS
+                else guesses[path]
             )
             if turned != shaft.turned:
                 turns[path] = nearest_tip(math.atan2(-shaft.to_raw[1, 0], -shaft.to_raw[0, 0]))

@@ -2,6 +2,6 @@
 
 import lazy_loader
 
-REVISION = 1  # raise it when results change, so that workspaces are made afresh
+REVISION = 2  # raise it when results change, so that workspaces are made afresh
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,26 +5,29 @@ import math
 import cv2
 import numpy as np
 
-from fvtoolkit.preprocessing.edges import fit_line, make_frame
-from fvtoolkit.preprocessing.orientation import points_back, taper
+from fvtoolkit.preprocessing.frames import across_axis, fit_line, make_frame
+from fvtoolkit.preprocessing.orientation import points_back
 from fvtoolkit.preprocessing.refine import Outline
 from fvtoolkit.records import Finger, Shaft
 
-_CORNER_ALLOWANCE = 0.1  # widths by which a corner of the shaft may stick out of the picture
 
+def align(
+    image: np.ndarray, outline: Outline, tip_odds: float, tip: float | None
+) -> tuple[np.ndarray, Shaft]:
+    """ROI1, and the finger's edges in it.
 
-def align(image: np.ndarray, outline: Outline, tip: float | None) -> tuple[np.ndarray, Shaft]:
-    """ROI1, and the finger's edges in it. `tip` is the tip's rough direction, if it is known."""
-    centre, angle = fit_line(outline.middle, np.ones(len(outline.top)))
-    evidence = taper(outline)
-    top, bottom = _in_picture(outline, image.shape)
-    if (evidence if tip is None else math.cos(angle - tip)) < 0:
-        top, bottom, angle, evidence = bottom[::-1], top[::-1], angle + math.pi, -evidence
+    `tip_odds` are those of the outline's own tip. `tip` is its rough direction, if that is known.
+    """
+    top, bottom = outline.top, outline.bottom
+    centre, angle = fit_line((top + bottom) / 2)
+    if tip is not None and math.cos(angle - tip) < 0:
+        top, bottom, angle, tip_odds = bottom[::-1], top[::-1], angle + math.pi, -tip_odds
 
     # ROI1 keeps the capture's size and its place along the finger, and grows only to fit it.
     direction = np.array([math.cos(angle), math.sin(angle)])
     centre += direction * ((np.array(image.shape[::-1]) - 1) / 2 - centre).dot(direction)
-    rows, columns = image.shape[:: 1 if abs(direction[0]) >= abs(direction[1]) else -1]
+    across = across_axis(angle)
+    rows, columns = image.shape[1 - across], image.shape[across]
     to_finger = np.array([direction, (-direction[1], direction[0])]).T
     top, bottom = (top - centre) @ to_finger, (bottom - centre) @ to_finger
     start, end = (top[[0, -1], 0] + bottom[[0, -1], 0]) / 2
@@ -36,19 +39,11 @@ def align(image: np.ndarray, outline: Outline, tip: float | None) -> tuple[np.nd
     x = np.arange(columns) - (columns - 1) / 2
     left, right = np.searchsorted(x, [start, end])
     upper, lower = (np.interp(x[left:right], *edge.T) + (rows - 1) / 2 for edge in (top, bottom))
+    borders = frame.rows_at(across, 0, image.shape[1 - across])[:, left:right]
+    hidden = np.array([borders[0] - upper, lower - borders[1]], np.float32).clip(0)
     upper, lower = upper.astype(np.float32), lower.astype(np.float32)
-    shaft = Shaft(int(left), upper, lower, frame.to_image, points_back(angle), evidence)
+    shaft = Shaft(int(left), upper, lower, frame.to_image, points_back(angle), tip_odds, hidden)
     return frame.sample(image), shaft
-
-
-def _in_picture(outline: Outline, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The edges, short of the ends that the side of the picture cuts at a slant."""
-    half = np.array(shape[::-1]) / 2
-    reach = half + _CORNER_ALLOWANCE * outline.widths.mean()
-    outside = np.maximum(np.abs(outline.top - half), np.abs(outline.bottom - half)) > reach
-    inside = np.flatnonzero(~outside.any(axis=1))
-    kept = slice(inside[0], inside[-1] + 1) if 2 * len(inside) > len(outside) else slice(None)
-    return outline.top[kept], outline.bottom[kept]
 
 
 def align_cropped(image: np.ndarray, tip: float | None) -> tuple[np.ndarray, Shaft]:

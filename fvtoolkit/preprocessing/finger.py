@@ -4,28 +4,24 @@ import hashlib
 
 import numpy as np
 
+from fvtoolkit.errors import InputError
 from fvtoolkit.images import ImageSource, naming, read_image
 from fvtoolkit.preprocessing.alignment import align, align_cropped
-from fvtoolkit.preprocessing.coarse import find_axis
+from fvtoolkit.preprocessing.coarse import detect
 from fvtoolkit.preprocessing.orientation import tip_angle
-from fvtoolkit.preprocessing.quality import measure_texture, rate
-from fvtoolkit.preprocessing.refine import refine
-from fvtoolkit.preprocessing.refusal import (
-    check_image,
-    check_likeness,
-    check_outline,
-    check_texture,
-)
-from fvtoolkit.preprocessing.roi import shaft_mask, unroll
+from fvtoolkit.preprocessing.quality import rate
+from fvtoolkit.preprocessing.refine import ROI_COVERAGE, refine
+from fvtoolkit.preprocessing.refusal import check_cropped, check_finger, check_image, check_presence
+from fvtoolkit.preprocessing.roi import unroll
 from fvtoolkit.records import Finger, Quality, Shaft
 
 
 def preprocess(source: ImageSource, *, cropped: bool = False, tip: str | None = None) -> Finger:
     """Find the finger in an image file or array, and lay it horizontal with its tip to the right.
 
-    `cropped` says that the image is a ROI already. `tip` says where the fingertip points
-    ("right", "down", "left" or "up"); by default that follows from the finger's taper.
-    Raises `CaptureError` if the image holds no usable finger.
+    An image that is a ROI already is recognised and taken whole. `cropped` insists on that, and
+    refuses a whole frame. `tip` says where the fingertip points ("right", "down", "left" or "up");
+    by default the boundary network decides. Raises `CaptureError` if there is no usable finger.
     """
     direction = None if tip is None else tip_angle(tip)
     image = read_image(source)
@@ -34,30 +30,32 @@ def preprocess(source: ImageSource, *, cropped: bool = False, tip: str | None = 
 
 
 def _find_finger(image: np.ndarray, cropped: bool, direction: float | None) -> Finger:
-    spread = check_image(image)
-    if cropped:
-        outline = None
-        roi1, shaft = align_cropped(image, direction)
+    check_image(image)
+    detection = detect(image)
+    check_presence(detection, cropped)
+    outline = None if detection.coverage > ROI_COVERAGE else refine(image, detection)
+    if outline and cropped:
+        check_cropped(detection, outline)
+    if outline and not cropped:
+        roi1, shaft = align(image, outline, detection.tip_odds, direction)
     else:
-        outline = refine(image, find_axis(image, spread), spread)
-        check_outline(outline)
-        roi1, shaft = align(image, outline, direction)
+        roi1, shaft = align_cropped(image, direction)
     roi3 = unroll(roi1, shaft, "flat")
-    texture = measure_texture(roi3)
-    check_texture(texture)
-    if outline:
-        check_likeness(outline, texture, image)
+    quality = rate(roi3, None if cropped else outline)
+    check_finger(shaft, quality)
     digest = hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:16]
-    return _assemble(roi1, roi3, shaft, rate(texture, outline), digest)
+    return Finger(roi1, roi3, shaft, quality, digest)
+
+
+def visible_part(finger: Finger) -> Finger:
+    """The finger with any edge that lies outside the picture moved to the picture's border."""
+    return restore_finger(finger.roi1, finger.shaft.visible(), finger.quality, finger.digest)
 
 
 def restore_finger(roi1: np.ndarray, shaft: Shaft, quality: Quality, digest: str) -> Finger:
     """The finger that `preprocess` gave, from the parts that a workspace keeps."""
-    return _assemble(roi1, unroll(roi1, shaft, "flat"), shaft, quality, digest)
-
-
-def _assemble(
-    roi1: np.ndarray, roi3: np.ndarray, shaft: Shaft, quality: Quality, digest: str
-) -> Finger:
-    mask = shaft_mask(shaft, roi1.shape)
-    return Finger(roi1, mask, roi1 * mask, roi3, shaft, quality, digest)
+    if shaft.left + len(shaft.top) > roi1.shape[1]:
+        raise InputError(
+            f"The finger does not fit an ROI1 of shape {roi1.shape}. Preprocess again."
+        )
+    return Finger(roi1, unroll(roi1, shaft, "flat"), shaft, quality, digest)

@@ -1,4 +1,4 @@
-"""Step 4, ROI generation: the mask, ROI2 and ROI3, and the finger's surface unrolled."""
+"""Step 4, ROI generation: ROI3, and the finger's surface unrolled. A `Finger` derives ROI2."""
 
 import functools
 import math
@@ -6,31 +6,15 @@ import math
 import cv2
 import numpy as np
 
-from fvtoolkit.errors import InputError, unknown
+from fvtoolkit.errors import unknown
 from fvtoolkit.jit import kernel
-from fvtoolkit.preprocessing.edges import shrink
+from fvtoolkit.preprocessing.frames import shrink
 from fvtoolkit.records import Shaft
 
 ROI3_SHAPE = (100, 200)
 # A cross-section's depth over its width. Without depth, unrolling is ROI3's linear stretch.
 SURFACES = {"flat": 0.0, "ellipse": 0.8, "cylinder": 1.0}
 UNROLLED_DEGREES = 140  # beyond this the rim holds almost no pixels
-
-
-def shaft_mask(shaft: Shaft, shape: tuple[int, ...]) -> np.ndarray:
-    mask = np.zeros(shape, np.bool_)
-    if shaft.left + len(shaft.top) > shape[1]:
-        raise InputError(f"The finger does not fit an ROI1 of shape {shape}. Preprocess again.")
-    _fill_between(mask, shaft.left, shaft.top, shaft.bottom)
-    return mask
-
-
-@kernel
-def _fill_between(mask: np.ndarray, left: int, top: np.ndarray, bottom: np.ndarray) -> None:
-    for y in range(len(mask)):
-        row = mask[y][left:]
-        for x in range(len(top)):
-            row[x] = (top[x] < np.float32(y)) & (np.float32(y) < bottom[x])
 
 
 def unroll(

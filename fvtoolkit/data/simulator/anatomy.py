@@ -6,6 +6,7 @@ import numpy as np
 
 from . import difficulty, skin
 from .fields import Field, bell, ramp
+from .relief import grow_relief
 from .veins import VeinLayer, grow_veins
 
 
@@ -21,6 +22,7 @@ class Anatomy:
     translucency: Field  # profile of the log of the light that passes the bones
     tissue: Field  # skin map of the log of the light that passes soft tissue and skin
     veins: tuple[VeinLayer, ...]
+    relief: Field  # skin map of the log of the light that the skin's surface adds or takes away
 
 
 def grow_finger(rng: np.random.Generator) -> Anatomy:
@@ -36,6 +38,7 @@ def grow_finger(rng: np.random.Generator) -> Anatomy:
         translucency=_translucency(rng, joints_mm, tip_mm),
         tissue=_mottling(rng) + _creases(rng, joints_mm),
         veins=grow_veins(rng, joints_mm),
+        relief=grow_relief(rng, joints_mm, tip_mm),
     )
 
 

@@ -7,121 +7,74 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from . import skin
 from .devices import Device
-from .fields import Field, Stream, bell, ramp, smooth_noise, view_key, white_noise
+from .fields import (
+    Field,
+    Stream,
+    bell,
+    blend,
+    log_uniform,
+    smooth_noise,
+    view_key,
+    white_noise,
+    wide_blur,
+)
+from .fittings import Fittings
+from .projection import STRIP_SHAPE
 
-FINGER_CLEARANCE_MM = 10.0  # device parts keep this far from the finger's axis
+BLOOM_WIDTH_MM = 1.5
 
 
 @dataclass(frozen=True)
 class Camera:
     device: Device
+    view_degrees: float
+    lamp: Field  # strip of the light that falls on the finger
     backdrop: Field  # hidden by the finger
-    glass: Field  # the share of light let through by the lens and the dust, over the finger too
+    housing: tuple[Field, Field] | None  # its light, and the share of the scene that it hides
+    glass: Field  # the share of light let through by the lens and the dirt, over the finger too
     fixed_noise: Field
 
-    def record(self, scene: Field, rng: np.random.Generator) -> NDArray[np.uint8]:
-        light = cv2.GaussianBlur(scene * self.glass, (0, 0), self.device.blur_px)
+    def record(self, scene: Field, rng: np.random.Generator, gain: float = 1) -> NDArray[np.uint8]:
+        device = self.device
+        light: Field = gain * self.glass * (blend(scene, *self.housing) if self.housing else scene)
+        if device.bloom:
+            light += device.bloom * wide_blur(light, BLOOM_WIDTH_MM * device.pixels_per_mm)
+        light = cv2.GaussianBlur(light, (0, 0), device.blur_px)
+        if device.flicker:
+            light = light * (1 + device.flicker * _bands(rng, light.shape))
         # Shot noise grows with the light; read noise is there even in the dark.
-        noise_level = self.device.noise_level * np.sqrt(0.3 + 2 * light)
+        noise_level = device.noise_level * np.sqrt(0.3 + 2 * light)
         signal = light + self.fixed_noise + noise_level * white_noise(rng, light.shape)
-        return np.clip(255 * signal + 0.5, 0, 255).astype(np.uint8)
+        if device.gamma != 1:
+            signal = np.maximum(signal, 0) ** device.gamma
+        signal = device.black_level + (1 - device.black_level) * signal
+        return np.clip(255 * signal + 0.5, 0, 255 * device.white_level).astype(np.uint8)
 
 
 @lru_cache(maxsize=16)
 def camera_of(device: Device, view_degrees: float) -> Camera:
-    rng = Stream.FIXTURES.generator(device.serial, view_key(view_degrees))
-    fittings = _Fittings(device, rng)
-    return Camera(
-        device,
-        backdrop=(fittings.background() + fittings.slot() + fittings.glare()) * fittings.frame(),
-        glass=fittings.vignette() * fittings.dust(),
-        fixed_noise=device.fixed_noise_level * white_noise(rng, (device.height, device.width)),
-    )
+    keys = device.serial, view_key(view_degrees)
+    rng = Stream.FIXTURES.generator(*keys)
+    fittings = Fittings(device, rng)
+    backdrop = fittings.with_parts(fittings.background() + fittings.room() + fittings.slot())
+    backdrop = (backdrop + fittings.glare() + fittings.lamps()) * fittings.frame()
+    glass = fittings.vignette() * fittings.dust() * fittings.smudge()
+    fixed_noise = device.fixed_noise_level * white_noise(rng, (device.height, device.width))
+    fixed_noise += device.column_noise_level * white_noise(rng, (device.width,))
+    lamp = _lamp(device, Stream.LAMP.generator(*keys))
+    return Camera(device, view_degrees, lamp, backdrop, fittings.housing(), glass, fixed_noise)
 
 
-class _Fittings:
-    """Draws the parts of a device, placed relative to where the finger is meant to lie."""
+def _lamp(device: Device, rng: np.random.Generator) -> Field:
+    reach = bell(skin.ALONG_MM - rng.uniform(-12, 15), device.lamp_reach_mm)
+    patches = smooth_noise(rng, STRIP_SHAPE, log_uniform(rng, 6, 20) * skin.PIXELS_PER_MM)
+    return (0.04 + 0.96 * reach) * np.exp(device.patchy_light * patches)
 
-    def __init__(self, device: Device, rng: np.random.Generator) -> None:
-        self.device, self.rng = device, rng
-        self.along_mm, across_mm = device.axes_mm()
-        self.across_mm = across_mm - device.across_mm
-        self.end_mm = float(self.along_mm[abs(self.across_mm) < FINGER_CLEARANCE_MM].max(initial=0))
-        self.side_mm = max(float(abs(self.across_mm).max()), FINGER_CLEARANCE_MM + 1)
 
-    def background(self) -> Field:
-        return self.device.background_level * self._texture(12.0, 0.1)
-
-    def slot(self) -> Field | float:
-        """A grainy, dimly lit opening with a bright finger rest at each end."""
-        if not self.device.slot_level:
-            return 0.0
-        rng, along_mm, across_mm = self.rng, self.along_mm, self.across_mm
-        half_width_mm = rng.uniform(12.5, 14.0)
-        start_mm, stop_mm = rng.uniform(0.7, 2) - self.end_mm, self.end_mm - rng.uniform(3.5, 6)
-        opening = 0.28 * bell(along_mm, 0.55 * self.end_mm) * bell(across_mm, 12.0)
-        opening *= self._texture(0.3, 0.1)
-        rests = ramp(start_mm - along_mm, 0.5) + 0.45 * ramp(along_mm - stop_mm, 0.5)
-        rests += 0.35 * ramp(along_mm - stop_mm - 1.6, 0.3)
-        parts = (opening + rests) * ramp(half_width_mm - abs(across_mm), 0.6)
-        parts += 0.06 * bell(abs(across_mm) - half_width_mm, 0.25)
-        for corner_mm in (start_mm + 2.5, stop_mm - 2.0):
-            for edge_mm in (0.4 - half_width_mm, half_width_mm - 0.4):
-                clip = self._spot(corner_mm, edge_mm, rng.uniform(0.5, 1.5), 0.3)
-                parts += rng.uniform(0.3, 1) * np.minimum(2 * clip, 1)
-        return self.device.slot_level * parts * self._texture(4.0, 0.2)
-
-    def glare(self) -> Field:
-        """Reflections, and streaks along or across the finger, beside it."""
-        rng = self.rng
-        sizes_mm = [
-            (rng.uniform(0.4, 2.5), rng.uniform(0.3, 1.2)) for _ in range(self.device.reflections)
-        ]
-        for _ in range(self.device.streaks):
-            long_mm, thin_mm = rng.uniform(4, 12), rng.uniform(0.08, 0.3)
-            sizes_mm.append(
-                (long_mm, thin_mm) if rng.random() < 0.7 else (2 * thin_mm, long_mm / 2)
-            )
-        light = np.zeros_like(self.along_mm)
-        for length_mm, width_mm in sizes_mm:
-            along_mm = rng.uniform(-1, 1) * self.end_mm
-            across_mm = int(rng.choice([-1, 1])) * rng.uniform(FINGER_CLEARANCE_MM, self.side_mm)
-            core = self._spot(along_mm, across_mm, length_mm, width_mm)
-            glow = self._spot(along_mm, across_mm, length_mm + 1.5, width_mm + 1.0)
-            light += rng.uniform(0.3, 1.3) * min(1, 0.4 + width_mm) * (core + 0.12 * glow)
-        return light * self._texture(0.9, 0.3)
-
-    def frame(self) -> Field | float:
-        if not self.device.frame_mm:
-            return 1.0
-        x, y = (
-            np.minimum(np.arange(size), np.arange(size)[::-1]).astype(np.float32)
-            for size in (self.device.width, self.device.height)
-        )
-        from_border_mm = np.minimum(x, y[:, None]) / self.device.pixels_per_mm
-        return 0.08 + 0.92 * ramp(from_border_mm - self.device.frame_mm * self._texture(20, 0.1), 1)
-
-    def vignette(self) -> Field:
-        radius_mm = np.hypot(self.along_mm, self.across_mm)
-        return bell(radius_mm, 1.3 * float(radius_mm.max()))
-
-    def dust(self) -> Field:
-        """Out-of-focus specks, most of them dark and some catching the light."""
-        rng = self.rng
-        passed = np.ones_like(self.along_mm)
-        for _ in range(self.device.dust_specks):
-            place_mm = rng.uniform(-1, 1) * self.end_mm, rng.uniform(-1, 1) * FINGER_CLEARANCE_MM
-            size_mm = rng.uniform(0.15, 0.45)
-            strength = rng.uniform(0.03, 0.12) * (1 if rng.random() < 0.35 else -1)
-            passed *= 1 + strength * self._spot(*place_mm, size_mm * rng.uniform(1, 1.6), size_mm)
-        return passed
-
-    def _spot(self, along_mm: float, across_mm: float, length_mm: float, width_mm: float) -> Field:
-        return bell(self.along_mm - along_mm, length_mm) * bell(
-            self.across_mm - across_mm, width_mm
-        )
-
-    def _texture(self, grain_mm: float, spread: float) -> Field:
-        grain_px = grain_mm * self.device.pixels_per_mm
-        return np.exp(spread * smooth_noise(self.rng, self.along_mm.shape, grain_px))
+def _bands(rng: np.random.Generator, shape: tuple[int, ...]) -> Field:
+    """Waves down the rows or along the columns, in another place in every image."""
+    axis = int(rng.integers(2))
+    turns = np.linspace(0, log_uniform(rng, 3, 30), shape[axis], dtype=np.float32) + rng.random()
+    return np.expand_dims(np.sin(2 * np.pi * turns), 1 - axis)

@@ -26,6 +26,7 @@ class Capture:
     dilation: Field  # skin map of the factor on the veins' shadows
     exposure: float
     rim_light: tuple[float, float]  # one factor for each edge
+    dents: Field  # two profiles of unit spread: how pressure moves the centre line and the edges
 
 
 def draw_capture(session_rng: np.random.Generator, rng: np.random.Generator) -> Capture:
@@ -59,4 +60,5 @@ def draw_capture(session_rng: np.random.Generator, rng: np.random.Generator) -> 
         dilation=factor(difficulty.VEIN_DILATION) * np.exp(log_dilation),
         exposure=float(np.exp(bad_exposure)) if bad_exposure else usual_exposure,
         rim_light=(factor(difficulty.RIM_LIGHT), factor(difficulty.RIM_LIGHT)),
+        dents=np.array([skin.profile_noise(session_rng, grain) for grain in (22.0, 13.0)]),
     )

@@ -1,11 +1,12 @@
 """Capture devices: how each frames and lights a finger, and what else it has in view."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
-from .fields import Field, Stream
+from .fields import Field
 
 
 @dataclass(frozen=True)
@@ -22,23 +23,85 @@ class Device:
     # Where the point midway between the joints lies, from the centre of the image.
     along_mm: float = -2.5
     across_mm: float = 0.5
+    side_degrees: float = 0.0  # the side that view zero shows: 0 is the palm's, 180 the back
+    lens_distortion: float = 0.0  # positive for a barrel
 
+    # How the finger is held.
+    flexion_degrees: float = 0.0  # at each joint
+    pressure_mm: float = 0.0  # the depth of the dents and bulges that this makes in its outline
+    neighbour_level: float = 0.0  # the brightness of the other fingers and the palm, relative to it
+    neighbour_gap_mm: float = 3.0
+
+    # The light within the finger.
     finger_level: float = 0.33
     contrast: float = 1.0  # the exponent on all shading within the finger
+    vein_contrast: float = 1.0
+    vein_blur_mm: float = 0.0
+    joint_contrast: float = 1.0
+    skin_relief: float = 0.0  # how strongly creases, wrinkles and dirt on the skin show
+    edge_gain: float = 0.15  # the log of the light near the edges, relative to the middle
+    side_light: float = 0.0  # the same for one edge against the other
+    lamp_reach_mm: float = math.inf  # the light fades along the finger over this distance
+    patchy_light: float = 0.0
+    sheen: float = 0.0  # light that the skin reflects, as a streak along the finger
     rim_level: float = 0.2  # light that leaks round the edge of the finger
     rim_width_mm: float = 1.1
+    edge_blur_mm: float = 0.0  # the edges are further from the camera than the veins in focus
+    rim_patchiness: float = 0.35
     halo_level: float = 0.02  # light scattered into the air beside the finger
 
+    # What lies behind the finger.
     background_level: float = 0.03
+    background_patchiness: float = 0.1
+    room_level: float = 0.0  # an open device shows whatever is in the room
     slot_level: float = 0.0  # the lit opening behind the finger, and the parts at its ends
     frame_mm: float = 0.0  # a dark border round the background
+    parts: int = 0  # plates, bars, screws and holes
+    parts_level: float = 0.3
+    lamps: int = 0  # a row of them, which the finger covers
     reflections: int = 0
     streaks: int = 0
-    dust_specks: int = 3
 
+    # What lies in front of it. Distances count from where the finger's middle is meant to lie.
+    walls_mm: float = math.inf  # to the parallel walls on either side
+    base_cover_mm: float = math.inf  # to the housing that hides the base
+    tip_cover_mm: float = math.inf
+    housing_level: float = 0.02
+    dust_specks: int = 3
+    dust_strength: float = 1.0
+    smudge: float = 0.0  # the spread of the light that a dirty window passes
+
+    # The camera.
+    bloom: float = 0.0  # the share of the light that the lens spreads widely
     blur_px: float = 0.7
+    flicker: float = 0.0  # the depth of the bands that mains light draws under a rolling shutter
     noise_level: float = 0.004
     fixed_noise_level: float = 0.002
+    column_noise_level: float = 0.0
+    empty_gain: float = 1.0  # what automatic exposure does when there is no finger
+    gamma: float = 1.0
+    black_level: float = 0.0  # below zero, the shadows are cut off
+    white_level: float = 1.0  # where the image clips
+
+    # The device's software. See `software.py` for the kinds of crop.
+    sharpening: float = 0.0  # overshoots at edges, even beyond the white level
+    crop: Literal["none", "tight", "masked", "inner", "stretched"] = "none"
+    border: float = 0.0  # padding on some sides, as a share of the image
+    equalisation: float = 0.0  # the clip limit of CLAHE
+    jpeg_quality: int = 0
+
+    def resized(self, factor: float) -> Self:
+        """The same device with more or fewer pixels, each the mean of those that it replaces."""
+        return replace(
+            self,
+            width=round(self.width * factor),
+            height=round(self.height * factor),
+            pixels_per_mm=self.pixels_per_mm * factor,
+            blur_px=max(self.blur_px * factor, 0.3),
+            noise_level=self.noise_level * factor,
+            fixed_noise_level=self.fixed_noise_level * factor,
+            column_noise_level=self.column_noise_level * math.sqrt(factor),
+        )
 
     def axes_mm(self, turn_degrees: float = 0.0) -> tuple[Field, Field]:
         """Return each pixel's distance from the centre of the image, along and across a finger."""
@@ -47,8 +110,12 @@ class Device:
             (np.arange(size, dtype=np.float32) - (size - 1) / 2) / self.pixels_per_mm
             for size in (self.width, self.height)
         )
+        y = y[:, None]
+        if self.lens_distortion:
+            stretch = 1 + self.lens_distortion * (x**2 + y**2) / (x[0] ** 2 + y[0] ** 2)
+            x, y = x * stretch, y * stretch
         cos, sin = math.cos(angle), math.sin(angle)
-        return cos * x + sin * y[:, None], cos * y[:, None] - sin * x
+        return cos * x + sin * y, cos * y - sin * x
 
 
 DEVICES = {
@@ -97,44 +164,38 @@ DEVICES = {
     "tilted": Device(serial=5, pixels_per_mm=5.5, tip_angle=30.0, along_mm=-6.0, across_mm=4.0),
     "overhang": Device(serial=6, height=160, pixels_per_mm=8.8, across_mm=-3.5),
     "mirrored": Device(serial=7, pixels_per_mm=5.4, tip_angle=180.0, along_mm=-11.0),
+    "filled": Device(
+        serial=8,
+        width=660,
+        height=250,
+        pixels_per_mm=13.0,
+        along_mm=3.0,
+        pressure_mm=0.3,
+        finger_level=0.42,
+        vein_contrast=0.7,
+        vein_blur_mm=0.3,
+        skin_relief=1.0,
+        rim_level=0.45,
+        halo_level=0.1,
+        background_level=0.1,
+        base_cover_mm=26.0,
+        housing_level=0.06,
+    ),
+    "dorsal": Device(
+        serial=9,
+        width=300,
+        height=600,
+        pixels_per_mm=8.0,
+        tip_angle=-90.0,
+        along_mm=-3.0,
+        side_degrees=180.0,
+        neighbour_level=0.5,
+        skin_relief=2.0,
+        edge_gain=-0.4,
+        parts=4,
+        parts_level=0.2,
+    ),
+    "walled": Device(
+        serial=10, background_level=0.3, edge_gain=-0.5, rim_level=0.03, walls_mm=11.5, lamps=5
+    ),
 }
-
-
-def random_device(seed: int) -> Device:
-    """Draw a device with any size, orientation, lighting and clutter."""
-    rng = Stream.DEVICE.generator(seed)
-
-    def sometimes(share: float, low: float, high: float) -> float:
-        return rng.uniform(low, high) if rng.random() < share else 0.0
-
-    width = int(rng.integers(240, 673))
-    height = round(width * rng.uniform(0.5, 0.8))
-    quarter_turns = int(rng.choice(4, p=[0.5, 0.15, 0.2, 0.15]))
-    length_px, breadth_px = (height, width) if quarter_turns % 2 else (width, height)
-    length_mm = rng.uniform(max(30.0, 21 * length_px / breadth_px), 70.0)
-    pixels_per_mm = length_px / length_mm
-    backlit = rng.random() < 0.2
-    return Device(
-        serial=int(rng.integers(2**31)),
-        width=width,
-        height=height,
-        pixels_per_mm=pixels_per_mm,
-        camera_distance_mm=rng.uniform(50, 120),
-        tip_angle=90 * quarter_turns + sometimes(0.3, -35, 35),
-        along_mm=rng.uniform(-0.22, 0) * length_mm,
-        across_mm=rng.uniform(-0.15, 0.15) * breadth_px / pixels_per_mm,
-        finger_level=rng.uniform(0.2, 0.4 if backlit else 0.6),
-        contrast=rng.uniform(0.7, 1.4),
-        rim_level=math.exp(rng.uniform(math.log(0.04), math.log(0.8))),
-        rim_width_mm=rng.uniform(0.5, 1.4),
-        halo_level=sometimes(0.6, 0, 0.14),
-        background_level=rng.uniform(0.8, 1.3) if backlit else rng.uniform(0, 0.08),
-        slot_level=0.0 if backlit else sometimes(0.4, 0.1, 0.6),
-        frame_mm=sometimes(0.8 if backlit else 0.2, 0.5, 2.5),
-        reflections=round(sometimes(0.4, 1, 8)),
-        streaks=round(sometimes(0.4, 1, 8)),
-        dust_specks=int(rng.integers(10)),
-        blur_px=rng.uniform(0.5, 1.4),
-        noise_level=rng.uniform(0.002, 0.012),
-        fixed_noise_level=rng.uniform(0, 0.005),
-    )

@@ -1,5 +1,6 @@
 """Random streams and the smooth fields that the rest of the simulator is built from."""
 
+import math
 from enum import IntEnum
 from typing import Any
 
@@ -20,6 +21,8 @@ class Stream(IntEnum):
     DEVICE = 5
     FIXTURES = 6
     EMPTY_FRAME = 7
+    DISTRACTOR = 8
+    LAMP = 9
 
     def generator(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self.value, *keys])
@@ -28,6 +31,10 @@ class Stream(IntEnum):
 def view_key(view_degrees: float) -> int:
     """Turn a view into a key for a random stream; whole turns make no difference."""
     return round(view_degrees * 1000) % 360_000
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 def white_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Field:
@@ -55,6 +62,19 @@ def bell(distance: Field, width: float) -> Field:
 def ramp(inside: Field, width: float) -> Field:
     """Return a soft step that rises from zero to one over `width`, centred on zero."""
     return np.clip(inside / width + 0.5, 0, 1)
+
+
+def wide_blur(field: Field, blur_px: float) -> Field:
+    """Blur over many pixels, which is quicker at a lower resolution."""
+    height, width = field.shape
+    step = max(blur_px / 2, 1)
+    size = math.ceil(width / step), math.ceil(height / step)
+    small = cv2.resize(field, size, interpolation=cv2.INTER_AREA)
+    return cv2.resize(cv2.GaussianBlur(small, (0, 0), blur_px / step), (width, height))
+
+
+def blend(behind: Field, front: Field | float, coverage: Field) -> Field:
+    return behind + coverage * (front - behind)
 
 
 def sample(field: Field, columns: Field, rows: Field, border: int = cv2.BORDER_REPLICATE) -> Field:

@@ -29,8 +29,9 @@ class Projection:
     tip_angle: float
     # For each pixel of the image:
     inside_mm: Field  # distance from the outline, negative outside the finger
+    from_tip_mm: Field  # distance along the finger, back from its tip
+    offset: Field  # across the finger, from -1 at one edge to 1 at the other
     strip_column: Field
-    strip_row: Field
     # For each pixel of the strip:
     along_mm: Field
     around_mm: Field
@@ -42,14 +43,14 @@ class Projection:
         return skin.read(skin_map, self.along_mm, self.around_mm + parallax_mm)
 
     def to_image(self, strip: Field) -> Field:
-        return sample(strip, self.strip_column, self.strip_row)
+        return sample(strip, self.strip_column, (self.offset + 1) * ((len(OFFSETS) - 1) / 2))
 
 
 def project(anatomy: Anatomy, capture: Capture, view_degrees: float, device: Device) -> Projection:
     to_view = cmath.rect(1, math.radians(view_degrees))
     shift_mm, tilt_degrees = capture.shift_mm * to_view, capture.tilt_degrees * to_view
     pitch = math.radians(tilt_degrees.imag)
-    turn = math.radians(view_degrees + capture.roll_degrees)
+    turn = math.radians(view_degrees + device.side_degrees + capture.roll_degrees)
     # An ellipse seen from any side projects like a circle; this is that circle's size and turn.
     ellipse = complex(math.cos(turn), anatomy.thickness_ratio * math.sin(turn))
 
@@ -60,11 +61,13 @@ def project(anatomy: Anatomy, capture: Capture, view_degrees: float, device: Dev
     along_mm *= relative_distance
     across_mm *= relative_distance
 
-    centre_mm = (_flexed_centre_line_mm(anatomy, capture) * cmath.rect(1, turn)).real
+    flexion_degrees = device.flexion_degrees + capture.flexion_degrees
+    centre_mm = (_flexed_centre_line_mm(anatomy, flexion_degrees) * cmath.rect(1, turn)).real
+    dents_mm = device.pressure_mm * capture.dents
     column, only_row = skin.column(along_mm), np.zeros_like(along_mm)
     centre_mm, half_width_mm = (
         sample(profile.astype(np.float32)[None], column, only_row)
-        for profile in (centre_mm, abs(ellipse) * anatomy.half_width_mm)
+        for profile in (centre_mm + dents_mm[0], abs(ellipse) * anatomy.half_width_mm + dents_mm[1])
     )
     offset = (across_mm - centre_mm) / half_width_mm
     into_tip = np.maximum(1 + (along_mm - anatomy.tip_mm) / TIP_ROUNDING_MM, 0)
@@ -73,15 +76,16 @@ def project(anatomy: Anatomy, capture: Capture, view_degrees: float, device: Dev
     return Projection(
         tip_angle=device.tip_angle + tilt_degrees.real,
         inside_mm=half_width_mm * (1 - np.sqrt(offset**2 + into_tip**2)),
+        from_tip_mm=anatomy.tip_mm - along_mm,
+        offset=offset,
         strip_column=column,
-        strip_row=(offset + 1) * ((len(OFFSETS) - 1) / 2),
         along_mm=skin.ALONG_MM + pitch * skin.RADIUS_MM * FACING,
         around_mm=around_mm + capture.skin_slip_mm,
     )
 
 
-def _flexed_centre_line_mm(anatomy: Anatomy, capture: Capture) -> Field:
+def _flexed_centre_line_mm(anatomy: Anatomy, flexion_degrees: float) -> Field:
     """Bend the finger at both joints, leaving the bone between them where it is."""
     past_joint_mm = abs(skin.ALONG_MM) - anatomy.joints_mm[1]
     rounded_hinge_mm = 2 * np.logaddexp(0, past_joint_mm / 2)
-    return anatomy.centre_line_mm + 1j * math.radians(capture.flexion_degrees) * rounded_hinge_mm
+    return anatomy.centre_line_mm + 1j * math.radians(flexion_degrees) * rounded_hinge_mm

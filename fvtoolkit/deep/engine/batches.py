@@ -18,10 +18,13 @@ _FLIPS = 4
 
 def as_floats(inputs: np.ndarray, device: torch.device) -> Tensor:
     """The images that `Network` describes."""
-    images = torch.from_numpy(inputs).to(device).float()
-    images[:, :, :1].sub_(128).div_(GREY_LEVELS_PER_DEVIATION)
-    images[:, :, 1:].div_(255)
-    return images
+    return scaled(torch.from_numpy(inputs).to(device))
+
+
+def scaled(inputs: Tensor) -> Tensor:
+    images = inputs.float()
+    grey = (images[:, :, :1] - 128) / GREY_LEVELS_PER_DEVIATION
+    return torch.cat([grey, images[:, :, 1:] / 255], dim=2)
 
 
 def count_classes(method: NetworkMethod, labels: np.ndarray) -> int:

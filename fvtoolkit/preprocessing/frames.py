@@ -1,0 +1,83 @@
+"""Rotated and reduced views of an image."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+THUMBNAIL_SIDE = 96
+
+
+class Frame(NamedTuple):
+    """A rotated and scaled view of an image: pixel (x, y) lies at `to_image @ (x, y, 1)`."""
+
+    to_image: np.ndarray
+    columns: int
+    rows: int
+
+    def sample(self, image: np.ndarray) -> np.ndarray:
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        size = self.columns, self.rows
+        return cv2.warpAffine(image, self.to_image, size, None, flags, cv2.BORDER_REPLICATE)
+
+    def points(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Image coordinates, as rows of (x, y)."""
+        return np.column_stack([x, y]) @ self.to_image[:, :2].T + self.to_image[:, 2]
+
+    def rows_at(self, axis: int, first: int, size: int) -> np.ndarray:
+        """The rows, as [2, columns], between which the view shows `size` pixels of the image.
+
+        Those pixels count from `first` along the image's x if `axis` is 0, else along its y.
+        """
+        along, across, origin = self.to_image[axis].tolist()
+        limits = sorted([(first - 0.5 - origin) / across, (first + size - 0.5 - origin) / across])
+        return np.subtract.outer(limits, np.arange(self.columns) * (along / across))
+
+
+def across_axis(angle: float) -> int:
+    """The image's axis that runs more nearly across a finger at this angle: 0 for x, 1 for y."""
+    return int(abs(math.cos(angle)) >= abs(math.sin(angle)))
+
+
+def make_frame(
+    centre: np.ndarray, angle: float, step: tuple[float, float], size: tuple[int, int]
+) -> Frame:
+    """The view whose x axis points along `angle` (radians, towards +y), centred on a point.
+
+    `step` is its pixel size in image pixels and `size` its extent, both as (along, across).
+    """
+    cos, sin = math.cos(angle), math.sin(angle)
+    (along, across), (columns, rows) = step, size
+    x = centre[0] - cos * along * (columns - 1) / 2 + sin * across * (rows - 1) / 2
+    y = centre[1] - sin * along * (columns - 1) / 2 - cos * across * (rows - 1) / 2
+    to_image = np.array([[cos * along, -sin * across, x], [sin * along, cos * across, y]])
+    return Frame(to_image, columns, rows)
+
+
+def fit_line(points: np.ndarray) -> tuple[np.ndarray, float]:
+    """The centre of evenly spaced (x, y) points, and the angle of their line from first to last."""
+    dx, dy = (np.arange(len(points)) - (len(points) - 1) / 2) @ points
+    return np.ones(len(points)) @ points / len(points), math.atan2(dy, dx)
+
+
+def shrink(image: np.ndarray, factor: float) -> tuple[np.ndarray, int]:
+    """Halve an image while that reduces it by at most `factor`. Also returns the reduction."""
+    reduction = 1
+    while 2 * reduction <= factor and min(image.shape) >= 2:
+        rows, columns = image.shape[0] // 2, image.shape[1] // 2
+        even = image[: 2 * rows, : 2 * columns]
+        image = cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
+        reduction *= 2
+    return image, reduction
+
+
+def thumbnail(image: np.ndarray) -> np.ndarray:
+    """The image as the boundary network sees it: a small square of floats, whatever its shape."""
+    size, small = (THUMBNAIL_SIDE, THUMBNAIL_SIDE), image
+    # Halving is far quicker than averaging over any other factor.
+    while min(small.shape) >= 4 * THUMBNAIL_SIDE:
+        halved = (small.shape[1] + 1) // 2, (small.shape[0] + 1) // 2
+        small = cv2.resize(small, halved, interpolation=cv2.INTER_LINEAR)
+    method = cv2.INTER_AREA if min(small.shape) >= THUMBNAIL_SIDE else cv2.INTER_LINEAR
+    return cv2.resize(small.astype(np.float32), size, interpolation=method)
