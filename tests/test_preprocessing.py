@@ -18,7 +18,8 @@ from fvtoolkit.data.simulator import (
     simulate_finger,
 )
 from fvtoolkit.preprocessing import raw_mask, shaft_overlap, unroll
-from fvtoolkit.preprocessing.refine import _snap, _trace
+from fvtoolkit.preprocessing.alignment import _by_column
+from fvtoolkit.preprocessing.edges import smooth, snap, trace
 from fvtoolkit.preprocessing.roi import UNROLLED_DEGREES
 from fvtoolkit.records import Shaft
 
@@ -186,7 +187,7 @@ def test_tracing_agrees_with_a_slow_version(seed):
     odds = rng.normal(0.3, 1, (6, 16)).astype(np.float32)
     odds[:, 8] = 3
     borders = np.array([rng.uniform(0, 6, 6), rng.uniform(10, 15, 6)])
-    edges, _, _ = _trace(odds, np.full_like(odds, 0.25), borders)
+    edges, _, _ = trace(odds, np.full_like(odds, 0.25), borders)
     slow = [slow_edges(*section, 0.25) for section in zip(odds, borders.T, strict=True)]
     assert pytest.approx(np.array(slow), abs=1e-4) == edges.T
 
@@ -202,8 +203,30 @@ def test_snapping_agrees_with_a_slow_version(seed):
     greys = ndimage.map_coordinates(image, places, float, order=1, mode="nearest")
     weights = (greys[..., 2:] - greys[..., :-2]) ** 4 * np.exp(-(steps[1:-1] ** 2) / 18)
     slow = edges + seen * 0.5 * (weights @ steps[1:-1]) / (weights.sum(axis=2) + 81)
-    _snap(edges, seen, image, to_image, 0.5)
+    snap(edges, seen, image, to_image, 0.5)
     assert edges == pytest.approx(slow, abs=0.02)
+
+
+@given(st.integers(4, 60), st.integers(0, 9999))
+def test_smoothing_agrees_with_a_slow_version(count, seed):
+    rng = np.random.default_rng(seed)
+    edge, sharpness = rng.normal(30, 3, count), rng.random(count) * (rng.random(count) < 0.7)
+    bends, curve = np.diff(np.eye(count), 2, axis=0), edge
+    for stiffness in 900, 100:
+        weights = (sharpness + 0.05) / (1 + ((curve - edge) / 0.8) ** 2)
+        curve = np.linalg.solve(np.diag(weights) + stiffness * bends.T @ bends, weights * edge)
+    assert smooth(edge, sharpness, 0.8) == pytest.approx(curve, abs=1e-4)
+
+
+@given(st.integers(2, 20), st.integers(0, 9999))
+def test_edges_by_column_agree_with_interpolation(count, seed):
+    rng = np.random.default_rng(seed)
+    x, y = np.cumsum(rng.uniform(0.5, 4, (2, count)), axis=1) + 3, rng.uniform(0, 50, (2, count))
+    borders = rng.uniform(0, 50, (2, 40))
+    rows, hidden = _by_column(np.dstack([x, y]), borders, 2, 40)
+    slow = np.array([np.interp(range(2, 40), *edge) for edge in zip(x, y, strict=True)])
+    assert rows == pytest.approx(slow, abs=1e-4)
+    assert hidden == pytest.approx(((slow - borders[:, 2:]) * [[-1], [1]]).clip(0), abs=1e-4)
 
 
 @pytest.mark.parametrize("sharpening", [0, 1])

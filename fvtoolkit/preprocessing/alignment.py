@@ -5,7 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from fvtoolkit.preprocessing.frames import across_axis, fit_line, make_frame
+from fvtoolkit.jit import kernel
+from fvtoolkit.preprocessing.frames import across_axis, make_frame
 from fvtoolkit.preprocessing.orientation import points_back
 from fvtoolkit.preprocessing.refine import Outline
 from fvtoolkit.records import Finger, Shaft
@@ -18,32 +19,55 @@ def align(
 
     `tip_odds` are those of the outline's own tip. `tip` is its rough direction, if that is known.
     """
-    top, bottom = outline.top, outline.bottom
-    centre, angle = fit_line((top + bottom) / 2)
+    edges = outline.edges
+    (x, y), angle = _centre_line(edges)
     if tip is not None and math.cos(angle - tip) < 0:
-        top, bottom, angle, tip_odds = bottom[::-1], top[::-1], angle + math.pi, -tip_odds
+        edges, angle, tip_odds = edges[::-1, ::-1], angle + math.pi, -tip_odds
 
     # ROI1 keeps the capture's size and its place along the finger, and grows only to fit it.
-    direction = np.array([math.cos(angle), math.sin(angle)])
-    centre += direction * ((np.array(image.shape[::-1]) - 1) / 2 - centre).dot(direction)
-    across = across_axis(angle)
+    cos, sin, across = math.cos(angle), math.sin(angle), across_axis(angle)
+    slide = ((image.shape[1] - 1) / 2 - x) * cos + ((image.shape[0] - 1) / 2 - y) * sin
+    centre = x + slide * cos, y + slide * sin
     rows, columns = image.shape[1 - across], image.shape[across]
-    to_finger = np.array([direction, (-direction[1], direction[0])]).T
-    top, bottom = (top - centre) @ to_finger, (bottom - centre) @ to_finger
-    start, end = (top[[0, -1], 0] + bottom[[0, -1], 0]) / 2
+    edges = (edges - centre) @ np.array([[cos, -sin], [sin, cos]])
+    start, end = (float(edges[0, at, 0] + edges[1, at, 0]) / 2 for at in (0, -1))
     if max(-start, end) > 0.52 * columns:
         columns = 2 * math.ceil(max(-start, end))
-    rows = max(rows, 2 * math.ceil(max(-top[:, 1].min(), bottom[:, 1].max())))
+    rows = max(rows, 2 * math.ceil(abs(edges[..., 1]).max()))
 
     frame = make_frame(centre, angle, (1, 1), (columns, rows))
-    x = np.arange(columns) - (columns - 1) / 2
-    left, right = np.searchsorted(x, [start, end])
-    upper, lower = (np.interp(x[left:right], *edge.T) + (rows - 1) / 2 for edge in (top, bottom))
-    borders = frame.rows_at(across, 0, image.shape[1 - across])[:, left:right]
-    hidden = np.array([borders[0] - upper, lower - borders[1]], np.float32).clip(0)
-    upper, lower = upper.astype(np.float32), lower.astype(np.float32)
-    shaft = Shaft(int(left), upper, lower, frame.to_image, points_back(angle), tip_odds, hidden)
+    edges += (columns - 1) / 2, (rows - 1) / 2
+    left, right = (min(max(math.ceil(at + (columns - 1) / 2), 0), columns) for at in (start, end))
+    borders = frame.rows_at(across, 0, image.shape[1 - across])
+    (top, bottom), hidden = _by_column(edges, borders, left, right)
+    shaft = Shaft(left, top, bottom, frame.to_image, points_back(angle), tip_odds, hidden)
     return frame.sample(image), shaft
+
+
+def _centre_line(edges: np.ndarray) -> tuple[list[float], float]:
+    """The centre of the line fitted midway between the edges, and its angle towards their ends."""
+    count = edges.shape[1]
+    weights = np.array([np.ones(count), np.arange(count) - (count - 1) / 2])
+    centre, (dx, dy) = (weights @ (edges[0] + edges[1]) / (2 * count)).tolist()
+    return centre, math.atan2(dy, dx)
+
+
+@kernel
+def _by_column(
+    edges: np.ndarray, borders: np.ndarray, left: int, right: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each edge's row in ROI1's columns from `left` to `right`, and how far outside its border."""
+    rows, hidden = np.zeros((2, right - left), np.float32), np.zeros((2, right - left), np.float32)
+    for side in range(2):
+        points, at = edges[side], 0
+        for column in range(left, right):
+            while at < len(points) - 2 and points[at + 1, 0] < column:
+                at += 1
+            share = (column - points[at, 0]) / max(points[at + 1, 0] - points[at, 0], 1e-9)
+            row = points[at, 1] + min(max(share, 0), 1) * (points[at + 1, 1] - points[at, 1])
+            rows[side, column - left] = row
+            hidden[side, column - left] = max((2 * side - 1) * (row - borders[side, column]), 0)
+    return rows, hidden
 
 
 def align_cropped(image: np.ndarray, tip: float | None) -> tuple[np.ndarray, Shaft]:
@@ -51,7 +75,7 @@ def align_cropped(image: np.ndarray, tip: float | None) -> tuple[np.ndarray, Sha
     height, width = image.shape
     angle = (math.pi / 2 if height > width else 0.0) if tip is None else tip
     rows, columns = (height, width) if round(math.cos(angle)) else (width, height)
-    frame = make_frame(np.array([width - 1, height - 1]) / 2, angle, (1, 1), (columns, rows))
+    frame = make_frame(((width - 1) / 2, (height - 1) / 2), angle, (1, 1), (columns, rows))
     top, bottom = (np.full(columns, edge, np.float32) for edge in (-0.5, rows - 0.5))
     return frame.sample(image), Shaft(0, top, bottom, frame.to_image, points_back(angle), 0.0)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from fvtoolkit.jit import kernel
 from fvtoolkit.onnx_runtime import run_network
 from fvtoolkit.preprocessing.frames import thumbnail
 
@@ -24,8 +25,8 @@ _WORTH_A_CLOSER_LOOK = 0.5  # of the image's area
 class Detection:
     """What the network saw in a window of the image. Its maps cover that window."""
 
-    corner: np.ndarray  # the window's first pixel, as (x, y)
-    size: np.ndarray  # its width and height
+    corner: tuple[int, int]  # the window's first pixel, as (x, y)
+    size: tuple[int, int]  # its width and height
     presence: float  # the log odds that there is a finger
     shaft: np.ndarray  # the log odds that a place belongs to the finger's shaft
     hidden: np.ndarray  # the share of the finger's width that is out of sight at that place
@@ -33,33 +34,33 @@ class Detection:
     tip_odds: float  # the log odds that the tip is there and not at the other end
     coverage: float  # the share of the whole image that the shaft covers
 
-    def shaft_points(self) -> np.ndarray:
-        """The image's (x, y) at each cell of the map that belongs to the shaft."""
-        cells = cv2.findNonZero((self.shaft > 0).view(np.uint8)).reshape(-1, 2)
-        return (cells + 0.5) * (self.size / len(self.shaft)) + (self.corner - 0.5)
+    def extent(self, angle: float) -> tuple[float, float, float, float]:
+        """The least and greatest place of the shaft along a direction, and then across it.
+
+        Places are in pixels, from the image's origin.
+        """
+        return _extent(self.shaft, self.corner, self.size, math.cos(angle), math.sin(angle))
 
 
 def detect(image: np.ndarray) -> Detection:
     """Find the finger. If it is small in the image, look again at the part around it."""
-    size = np.array(image.shape[::-1])
-    found = _look(image, np.zeros(2, np.int64), size)
+    height, width = image.shape
+    found = _look(image, (0, 0), (width, height))
     if not 0 < found.coverage < _WORTH_A_CLOSER_LOOK / 1.5:
         return found
-    points = found.shaft_points()
-    first, last = points.min(axis=0), points.max(axis=0)
-    margin = _MARGIN * found.coverage * image.size / (math.dist(first, last) + 1) + size / 48
-    first, last = (
-        np.maximum(first - margin, 0).astype(int),
-        np.minimum(last + margin, size).astype(int),
-    )
-    if np.prod(last - first) > _WORTH_A_CLOSER_LOOK * image.size:
+    left, right, top, bottom = found.extent(0)
+    finger_width = found.coverage * image.size / (math.hypot(right - left, bottom - top) + 1)
+    margin = _MARGIN * finger_width + max(image.shape) / len(found.shaft)
+    left, top = max(int(left - margin), 0), max(int(top - margin), 0)
+    size = min(int(right + margin) + 1, width) - left, min(int(bottom + margin) + 1, height) - top
+    if math.prod(size) > _WORTH_A_CLOSER_LOOK * image.size:
         return found
-    closer = _look(image, first, last - first)
+    closer = _look(image, (left, top), size)
     return replace(closer, presence=(found.presence + closer.presence) / 2)
 
 
-def _look(image: np.ndarray, corner: np.ndarray, size: np.ndarray) -> Detection:
-    (left, top), (width, height) = corner.tolist(), size.tolist()
+def _look(image: np.ndarray, corner: tuple[int, int], size: tuple[int, int]) -> Detection:
+    (left, top), (width, height) = corner, size
     window = image[top : top + height, left : left + width]
     shaft, hidden, summary = run_network(NETWORK, thumbnail(window)[None, None])
     presence, cos_twice, sin_twice, tip_x, tip_y = summary[0].tolist()
@@ -82,3 +83,19 @@ def _largest_part(shaft: np.ndarray) -> tuple[np.ndarray, float]:
         largest = labels == 1 + np.bincount(labels.ravel())[1:].argmax()
         shaft[inside & ~largest], inside = _OUTSIDE, largest
     return shaft, np.count_nonzero(inside) / inside.size
+
+
+@kernel
+def _extent(
+    shaft: np.ndarray, corner: tuple[int, int], size: tuple[int, int], cos: float, sin: float
+) -> tuple[float, float, float, float]:
+    start, end, least, most = math.inf, -math.inf, math.inf, -math.inf
+    for row in range(len(shaft)):
+        y = corner[1] + (row + 0.5) * size[1] / len(shaft) - 0.5
+        for column in range(len(shaft)):
+            if shaft[row, column] > 0:
+                x = corner[0] + (column + 0.5) * (size[0] / len(shaft)) - 0.5
+                along, across = x * cos + y * sin, y * cos - x * sin
+                start, end = min(start, along), max(end, along)
+                least, most = min(least, across), max(most, across)
+    return start, end, least, most

@@ -21,10 +21,6 @@ class Frame(NamedTuple):
         size = self.columns, self.rows
         return cv2.warpAffine(image, self.to_image, size, None, flags, cv2.BORDER_REPLICATE)
 
-    def points(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Image coordinates, as rows of (x, y)."""
-        return np.column_stack([x, y]) @ self.to_image[:, :2].T + self.to_image[:, 2]
-
     def rows_at(self, axis: int, first: int, size: int) -> np.ndarray:
         """The rows, as [2, columns], between which the view shows `size` pixels of the image.
 
@@ -41,7 +37,7 @@ def across_axis(angle: float) -> int:
 
 
 def make_frame(
-    centre: np.ndarray, angle: float, step: tuple[float, float], size: tuple[int, int]
+    centre: tuple[float, float], angle: float, step: tuple[float, float], size: tuple[int, int]
 ) -> Frame:
     """The view whose x axis points along `angle` (radians, towards +y), centred on a point.
 
@@ -53,12 +49,6 @@ def make_frame(
     y = centre[1] - sin * along * (columns - 1) / 2 - cos * across * (rows - 1) / 2
     to_image = np.array([[cos * along, -sin * across, x], [sin * along, cos * across, y]])
     return Frame(to_image, columns, rows)
-
-
-def fit_line(points: np.ndarray) -> tuple[np.ndarray, float]:
-    """The centre of evenly spaced (x, y) points, and the angle of their line from first to last."""
-    dx, dy = (np.arange(len(points)) - (len(points) - 1) / 2) @ points
-    return np.ones(len(points)) @ points / len(points), math.atan2(dy, dx)
 
 
 def shrink(image: np.ndarray, factor: float) -> tuple[np.ndarray, int]:
@@ -74,10 +64,9 @@ def shrink(image: np.ndarray, factor: float) -> tuple[np.ndarray, int]:
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
     """The image as the boundary network sees it: a small square of floats, whatever its shape."""
-    size, small = (THUMBNAIL_SIDE, THUMBNAIL_SIDE), image
-    # Halving is far quicker than averaging over any other factor.
-    while min(small.shape) >= 4 * THUMBNAIL_SIDE:
-        halved = (small.shape[1] + 1) // 2, (small.shape[0] + 1) // 2
-        small = cv2.resize(small, halved, interpolation=cv2.INTER_LINEAR)
-    method = cv2.INTER_AREA if min(small.shape) >= THUMBNAIL_SIDE else cv2.INTER_LINEAR
-    return cv2.resize(small.astype(np.float32), size, interpolation=method)
+    size, double = (THUMBNAIL_SIDE, THUMBNAIL_SIDE), 2 * THUMBNAIL_SIDE
+    # Interpolation is far quicker than averaging, and skips no pixel if it at most halves a side.
+    while min(image.shape) >= double and image.shape != (double, double):
+        image = cv2.resize(image, [max((side + 1) // 2, double) for side in image.shape[::-1]])
+    method = cv2.INTER_AREA if min(image.shape) >= THUMBNAIL_SIDE else cv2.INTER_LINEAR
+    return cv2.resize(image.astype(np.float32), size, interpolation=method)

@@ -23,7 +23,7 @@ def rate(roi3: np.ndarray, outline: Outline | None) -> Quality:
     boundary = 1.0
     if outline:
         sharpness = np.where(outline.sharpness > 0, outline.sharpness, _UNSEEN_SHARPNESS)
-        boundary = float(sharpness.sum(axis=1).min() / len(outline.top))
+        boundary = float(sharpness.sum(axis=1).min() / sharpness.shape[1])
     return Quality(contrast * (1 - saturation) * boundary, contrast, saturation, boundary)
 
 
