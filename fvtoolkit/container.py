@@ -8,12 +8,13 @@ import struct
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fvtoolkit.errors import StorageError
 from fvtoolkit.files import write_bytes
+from fvtoolkit.outputs import MODEL, TEMPLATE, Kind, check_output
 
 FORMAT_VERSION = 1
 _MAGIC = b"FVTOOLK\n"
@@ -24,17 +25,20 @@ _PREFIX = struct.Struct("<8sIII")  # magic, format version, CRC-32 of the rest, 
 class Stored:
     """A dataclass of plain values and one mapping `arrays`, which can be saved and loaded."""
 
+    kind: ClassVar[Kind]
+
     def to_bytes(self) -> bytes:
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return pack(type(self).__name__.lower(), fields, fields.pop("arrays"))
+        return pack(self.kind.name, fields, fields.pop("arrays"))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        fields, arrays = unpack(cls.__name__.lower(), content)
+        fields, arrays = unpack(cls.kind.name, content)
         return cls(**fields | {"arrays": arrays})
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that only its owner can read."""
+        """Write a file that only its owner can read. It replaces only a file of the same kind."""
+        check_output(Path(path), self.kind)
         write_bytes(Path(path), self.to_bytes())
 
     @classmethod
@@ -45,16 +49,9 @@ class Stored:
         except OSError as error:
             raise StorageError(f"Cannot read {path}: {error.strerror}.") from None
         except StorageError as error:
-            wanted, found = cls.__name__.lower(), _kind_of(content)
-            reason = f"This is a {found}, not a {wanted}." if found not in ("", wanted) else error
+            others = (k for k in (TEMPLATE, MODEL) if k != cls.kind and k.recognises(Path(path)))
+            reason = next((f"This is a {k.name}, not a {cls.kind.name}." for k in others), error)
             raise StorageError(f"{path}: {reason}") from error
-
-
-def _kind_of(content: bytes) -> str:
-    """Which of the files that users save this is, if any."""
-    if content.startswith(_MAGIC):
-        return "template"
-    return "model" if content.startswith(b'{"__metadata__":{"fvtoolkit"', 8) else ""
 
 
 def pack(kind: str, fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:

@@ -1,6 +1,7 @@
 """Reading captures as users have them, and writing PNG files."""
 
 import contextlib
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -75,6 +76,11 @@ def grey_levels(image: np.ndarray) -> np.ndarray:
     if image.dtype.kind != "f":
         return to_grey(image)
     return (image * _gain(image)).astype(np.float32)
+
+
+def pixel_digest(image: np.ndarray) -> str:
+    """Tells an image from any other, whatever file it is kept in."""
+    return hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:16]
 
 
 def encode_png(image: np.ndarray, compress: bool = True) -> bytes:

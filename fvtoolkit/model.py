@@ -13,6 +13,7 @@ import safetensors.numpy
 
 from fvtoolkit.container import Stored
 from fvtoolkit.errors import StorageError
+from fvtoolkit.outputs import MODEL
 
 FORMAT_VERSION = 1
 _KEY = "fvtoolkit"
@@ -21,6 +22,8 @@ _KEY = "fvtoolkit"
 @dataclass(frozen=True, eq=False)
 class Model(Stored):
     """The weights of a trained method, with the settings that they belong to."""
+
+    kind = MODEL
 
     method: str
     revision: int

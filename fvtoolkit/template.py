@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from fvtoolkit.container import Stored
+from fvtoolkit.outputs import TEMPLATE
 
 
 @dataclass(frozen=True, eq=False)
 class Template(Stored):
     """A finger as one method sees it. Only templates made the same way can be compared."""
+
+    kind = TEMPLATE
 
     method: str
     revision: int

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from fvtoolkit import preprocessing
 from fvtoolkit.container import pack, unpack
@@ -67,6 +67,13 @@ class Outcome:
         return preprocessing.restore_finger(read_image(roi1), self.shaft, self.quality, self.digest)
 
 
+class RawFile(NamedTuple):
+    """What a workspace knows of a raw image's file."""
+
+    stamp: str  # changes with the file's size, dates and place on the disk
+    version: str  # changes with its pixels
+
+
 def name_pictures(paths: Iterable[str]) -> dict[str, str]:
     """Each path with the suffix `.png`, which is added on where replacing would collide."""
     stems = {path: posixpath.splitext(path)[0] for path in paths}
@@ -88,6 +95,9 @@ class Workspace:
             self.raw, self.options = Path(plan["raw"]), dict(plan["options"])
             self.captures = [Capture(*row[1:]) for row in plan["captures"]]
             self.keys: dict[str, str] = {row[1]: row[0] for row in plan["captures"]}
+            self.files = {path: RawFile(*each) for path, each in plan.get("files", {}).items()}
+            # The manifest, pattern or layout that the labels came from, if one was named.
+            self.label_source: dict[str, str] = dict(plan.get("labels", {}))
         except OSError:
             raise StorageError(f"{folder} is not a workspace. {_way_out(self.folder)}") from None
         except (ValueError, KeyError, TypeError):
@@ -104,6 +114,8 @@ class Workspace:
         captures: Sequence[Capture],
         keys: Mapping[str, str],
         options: Mapping[str, object],
+        files: Mapping[str, RawFile],
+        label_source: Mapping[str, str],
     ) -> "Workspace":
         """Record which captures the workspace is to hold, and the key of each one's inputs."""
         rows = [[keys[capture.path], *vars(capture).values()] for capture in captures]
@@ -112,6 +124,8 @@ class Workspace:
             "raw": str(raw.resolve()),
             "options": options,
             "captures": rows,
+            "files": files,
+            "labels": label_source,
         }
         write_bytes(folder / WORKSPACE_MARKER, json.dumps(plan).encode())
         return cls(folder)

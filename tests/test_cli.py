@@ -148,7 +148,7 @@ def test_show_draws_one_image_or_a_pair(raw, fvtool):
         (0, "templates -m LMC --set LMC.sigm=3", "Did you mean 'sigma'"),
         (1, "templates .", "Did you mean out?"),
         (1, "match out/roi1", "Did you mean out?"),
-        (2, "match --view 0 --scores .", "it is a folder"),
+        (2, "match --view 0 --scores .", "NAME.csv"),
         (1, "match", "Run 'fvtool templates'"),
         (1, "templates -m curvecode", "Did you mean 'curvcode'"),
         (1, "templates --quorum 2", "--method majority"),

@@ -121,7 +121,7 @@ def test_a_cluster_that_cannot_work_says_why(raw, fvtool, dask, monkeypatch):
         patch.setattr(fv, "__version__", "0.0")
         assert "same version everywhere" in refusal()
     with monkeypatch.context() as patch:  # as if only this machine had the images
-        patch.setattr(preparation, "_fingerprint", lambda _: (1,))
+        patch.setattr(preparation, "fingerprint", lambda _: (1,))
         (raw / "001/1/s1_c1_v0.png").unlink()
         assert "A worker does not see" in refusal()
 

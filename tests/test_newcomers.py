@@ -104,7 +104,7 @@ def test_a_flat_folder_of_rois_needs_only_labels(image, things, fvtool, tmp_path
     assert "3 images of 1 finger." in result.stderr
     assert "--pattern" in result.stderr
     said = fvtool("preprocess --cropped", raw, tmp_path / "other", status=2).stderr
-    assert "Leave out --cropped" in said
+    assert "--no-cropped" in said
 
 
 def test_decoders_keep_quiet_about_truncated_files(image, tmp_path):

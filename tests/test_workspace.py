@@ -49,11 +49,43 @@ def test_a_replaced_image_is_noticed_even_with_its_old_size_and_date(raw, run, f
     assert run() == (0, 1, run(out="fresh")[2]) != (0, 1, old)
 
 
+def test_the_same_pixels_are_not_preprocessed_again(raw, run, fvtool):
+    scores = run()[2]
+    for file in raw.rglob("*.png"):
+        file.chmod(0o400)
+    (raw / FIRST).unlink()
+    cv2.imwrite(str(raw / FIRST), read_image(raw / OTHER))
+    assert run()[:2] == (1, 1)
+    shutil.copytree(raw, "copy")
+    assert "32 already current" in fvtool("preprocess copy out").stdout
+    assert run()[:2] == (0, 0)
+    assert run()[2] != scores
+
+
+def test_a_rerun_keeps_the_source_of_labels(raw, run):
+    (raw / "manifest.csv").rename("labels.csv")
+    scores = run(preprocess="--manifest labels.csv")[2]
+    assert run() == (0, 0, scores)
+
+
+def test_another_database_or_an_absent_disk_costs_no_work(raw, run, fvtool):
+    (raw / "001/1").rename("disk")
+    (raw / "001/1").symlink_to(Path("disk").absolute())
+    scores = run()[2]
+    fvtool("simulate other --fingers 2 --seed 5 --captures 1")
+    assert "shares no image with other" in fvtool("preprocess other out", status=2).stderr
+    Path("disk").rename("away")
+    assert "link to nothing" in fvtool("preprocess raw out", status=2).stderr
+    Path("away").rename("disk")
+    assert run() == (0, 0, scores)
+
+
 def test_changed_settings_are_never_answered_from_old_results(run):
     first = run()[2]
     assert run(templates="--set lmc.sigma=3")[:2] == (0, 32)
     assert run(preprocess="--tip left")[:2] == (32, 32)
-    assert run() == (32, 32, first)
+    assert run()[:2] == (0, 0)  # a rerun keeps the option
+    assert run(preprocess="--tip auto") == (32, 32, first)
 
 
 def test_changed_labels_reuse_templates_but_not_scores(raw, run):
@@ -69,15 +101,19 @@ def test_a_bad_setting_does_not_cost_the_good_templates(run, fvtool):
     assert run()[:2] == (0, 0)
 
 
-def test_a_deleted_picture_is_made_again_and_a_withdrawn_capture_is_erased(raw, run):
+def test_a_deleted_picture_is_made_again_and_a_withdrawn_capture_is_erased(raw, run, fvtool):
     run(templates="--png")
     template = fv.Workspace("out").templates("lmc")[OTHER].to_bytes()
     Path("out/roi3", FIRST).unlink()
     manifest = raw / "manifest.csv"
     manifest.write_text("".join(line for line in manifest.open() if OTHER not in line))
-    assert run()[:2] == (1, 0)
+    said = fvtool("preprocess raw out").stderr
+    assert "1 capture gone and 0 to be preprocessed afresh" in said
+    assert "1 template, and the report" in said
+    assert not [path for path in Path("out/results").rglob("*") if path.is_file()]
     assert Path("out/roi3", FIRST).exists()
     assert not list(Path("out").rglob(OTHER))
+    assert run()[:2] == (0, 0)
     assert template[1000:1200] not in Path("out/templates/lmc.db").read_bytes()
 
 

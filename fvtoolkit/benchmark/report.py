@@ -18,10 +18,8 @@ def write_report(plan: Plan, sections: Sequence[Section], folder: Path) -> Path:
     for section in sections:
         name = section.experiment.name
         figures[name] = _figures(section)
-        for old in folder.glob("*/*"):  # an earlier run may have had more to show
-            own = rf"figures/{re.escape(name)}-\d+\.svg|tables/{re.escape(name)}\.(csv|md|tex)"
-            if re.fullmatch(own, old.relative_to(folder).as_posix()):
-                old.unlink()
+        for old in files_of(folder, name):  # an earlier run may have had more to show
+            old.unlink()
         if section.table:
             write_tables(folder / "tables", name, section.table)
         for number, svg in enumerate(figures[name], 1):
@@ -29,6 +27,15 @@ def write_report(plan: Plan, sections: Sequence[Section], folder: Path) -> Path:
     page = folder / "report.html"
     write_page(page, "benchmark.html", plan=plan, sections=sections, figures=figures)
     return page
+
+
+def files_of(folder: Path, experiment: str) -> list[Path]:
+    """The files in the folder that bear the names of an experiment's tables and figures."""
+    name = re.escape(experiment)
+    own = re.compile(rf"figures/{name}-\d+\.svg|tables/{name}\.(csv|md|tex)")
+    return [
+        each for each in folder.glob("*/*") if own.fullmatch(each.relative_to(folder).as_posix())
+    ]
 
 
 def _figures(section: Section) -> list[bytes]:

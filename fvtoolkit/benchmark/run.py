@@ -6,10 +6,11 @@ from pathlib import Path
 from fvtoolkit.benchmark.experiment import Experiment
 from fvtoolkit.benchmark.jobs import Jobs
 from fvtoolkit.benchmark.plan import Job
-from fvtoolkit.benchmark.report import write_report
+from fvtoolkit.benchmark.report import files_of, write_report
 from fvtoolkit.benchmark.sections import Section, make_section
 from fvtoolkit.files import remove_partials
 from fvtoolkit.lock import locked
+from fvtoolkit.outputs import BENCHMARK_REPORT, Kind, check_output
 
 
 class Benchmark:
@@ -30,6 +31,7 @@ class Benchmark:
     def run(self, say: Callable[[str], None]) -> tuple[list[Section], Path]:
         """Each experiment's table, and the report's path. Failed jobs are left in `errors`."""
         folder = self.work.folder
+        self._check_outputs(folder)
         with locked(folder):
             remove_partials(*(folder / name for name in ("models", "tables", "figures")))
             jobs = self.to_do()
@@ -46,3 +48,11 @@ class Benchmark:
                 for each in self.experiments
             ]
             return sections, write_report(self.work.plan, sections, folder)
+
+    def _check_outputs(self, folder: Path) -> None:
+        check_output(folder / "report.html", BENCHMARK_REPORT)
+        # Tables have the columns of their experiment, so only an earlier run vouches for them.
+        earlier_run = self.work.store.path.exists() or (folder / "report.html").exists()
+        for name in () if earlier_run else self.entries:
+            for file in files_of(folder, name):
+                check_output(file, Kind("benchmark result", lambda _: False))

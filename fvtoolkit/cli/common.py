@@ -22,6 +22,7 @@ os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
 warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
 
 PATH = click.Path(path_type=Path)
+TIPS = "right", "down", "left", "up"
 
 workspace_argument = click.argument("folder", metavar="[WS]", type=PATH, required=False)
 jobs_option = click.option(
@@ -36,7 +37,7 @@ cropped_option = click.option(
 )
 tip_option = click.option(
     "--tip",
-    type=click.Choice(["right", "down", "left", "up"]),
+    type=click.Choice(TIPS),
     help="Where the fingertip points in the images.  [default: found from the finger]",
 )
 

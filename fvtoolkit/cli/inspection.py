@@ -23,12 +23,15 @@ def show(
     """Draw every stage of an image; for two, also how they match."""
     from fvtoolkit.files import write_bytes
     from fvtoolkit.images import encode_png
+    from fvtoolkit.outputs import check_output
     from fvtoolkit.pipeline import stages
+    from fvtoolkit.pipeline.drawing import GRID
     from fvtoolkit.registry import DEFAULT_METHOD
 
     paths = [image, other] if other else [image]
     if output.suffix.lower() != ".png" or output.resolve() in [path.resolve() for path in paths]:
         raise InputError("--output must be a PNG file other than the images.")
+    check_output(output, GRID)
     picture, fingers, score = stages.show(paths, cropped=cropped, tip=tip)
     write_bytes(output, encode_png(picture))
     qualities = [vars(finger.quality) for finger in fingers]

@@ -23,8 +23,16 @@ from fvtoolkit.errors import Failure, InputError, counted
     metavar="NAME",
     help="sdumla-hmt, fv-usm, mmcbnu-6000, utfvp, vera, hkpu or plusvein-fv3.",
 )
-@common.cropped_option
-@common.tip_option
+@click.option(
+    "--cropped/--no-cropped",
+    default=None,
+    help="Insist that the images are ROIs, and take them whole.",
+)
+@click.option(
+    "--tip",
+    type=click.Choice([*common.TIPS, "auto"]),
+    help="Where the fingertip points in the images.  [default: auto, found from the finger]",
+)
 @click.option(
     "--sheets",
     type=click.IntRange(min=0),
@@ -41,7 +49,7 @@ def preprocess(
     manifest: Path | None,
     pattern: str | None,
     layout: str | None,
-    cropped: bool,
+    cropped: bool | None,
     tip: str | None,
     sheets: int,
     jobs: int | None,
@@ -51,18 +59,27 @@ def preprocess(
     """Find the fingers in RAW and write masks and ROIs to OUT.
 
     Without a source of labels, a manifest.csv in RAW or a known layout is used; failing that,
-    each folder is one finger.
+    each folder is one finger. A rerun keeps the options that the workspace was made with.
     """
-    from fvtoolkit.data.labels import label_images
+    from fvtoolkit.data.labels import WORKSPACE_MARKER, label_images
     from fvtoolkit.pipeline.preparation import preprocess_folder
     from fvtoolkit.pipeline.sheets import write_sheets
+    from fvtoolkit.workspace import Workspace
 
-    labelling = label_images(raw, manifest, pattern, layout, cropped)
+    named = {"manifest": manifest and manifest.absolute(), "pattern": pattern, "layout": layout}
+    source = {kind: str(value) for kind, value in named.items() if value}
+    if (out / WORKSPACE_MARKER).is_file():
+        earlier = Workspace(out)
+        source, tip = source or earlier.label_source, tip or earlier.options["tip"]
+        cropped = earlier.options["cropped"] if cropped is None else cropped
+    cropped, tip = bool(cropped), None if tip == "auto" else tip
+
+    labelling = label_images(raw, cropped=cropped, **source)
     captures, unmatched = labelling.captures, labelling.unmatched
     fingers = len({capture.identity for capture in captures})
     found = f"{counted(len(captures), 'image')} of {counted(fingers, 'finger')}"
     say(f"Labels from {labelling.source}: {found}.")
-    if fingers == 1 and not (manifest or pattern or layout):
+    if fingers == 1 and not source:
         say(
             f"Matching needs more. If names such as {captures[0].path!r} tell fingers apart, "
             "describe them, as in --pattern '{subject}-{finger}-{capture}.*'."
@@ -71,7 +88,9 @@ def preprocess(
         say(f"Left out {counted(len(unmatched), 'other image')}, such as {unmatched[0]!r}.")
 
     runner = common.make_runner(jobs, scheduler)
-    workspace, new = preprocess_folder(raw, out, captures, cropped=cropped, tip=tip, runner=runner)
+    workspace, new = preprocess_folder(
+        raw, out, captures, cropped=cropped, tip=tip, label_source=source, runner=runner, say=say
+    )
     with workspace.locked():
         pages = write_sheets(workspace, sheets, runner)
         statuses = Counter(outcome.status for outcome in workspace.outcomes().values())
@@ -83,7 +102,7 @@ def preprocess(
         if pages:
             say(f"Check the boundaries in {pages[0]}")
     if statuses[Failure.NOT_CROPPED] > statuses["ok"]:
-        raise InputError("Most images are whole frames, not ROIs. Leave out --cropped.")
+        raise InputError("Most images are whole frames, not ROIs. Run again with --no-cropped.")
     if not statuses["ok"]:
         raise InputError(f"No image holds a usable finger. {out / 'samples.csv'} says why.")
 

@@ -7,6 +7,7 @@ import click
 
 from fvtoolkit.cli import common
 from fvtoolkit.cli.common import PATH, say
+from fvtoolkit.errors import InputError
 
 if TYPE_CHECKING:
     from fvtoolkit.evaluation.results import Evaluation
@@ -49,12 +50,14 @@ if TYPE_CHECKING:
     type=PATH,
     help="Export one method's scores: NAME.csv for bob, NAME.txt for pyeer.",
 )
+@click.option("--output", "-o", type=PATH, help="The report's folder.  [default: WS/results]")
 @common.jobs_option
 @common.scheduler_option
 @common.json_option
 def match(
     folder: Path | None,
     names: tuple[str, ...],
+    output: Path | None,
     jobs: int | None,
     scheduler: str | None,
     as_json: bool,
@@ -63,12 +66,21 @@ def match(
     """Compare the templates in WS and report error rates."""
     runner = common.make_runner(jobs, scheduler)
 
+    from fvtoolkit.outputs import check_report_output
     from fvtoolkit.pipeline import matching, reporting
 
-    workspace = common.open_workspace(folder)
+    workspace, exported = common.open_workspace(folder), options["scores_file"]
+    results = output or workspace.folder / "results"
+    check_report_output(results)
+    if exported and exported.resolve() == (results / "results.csv").resolve():
+        raise InputError(f"The report's table is {exported}. Give the scores another name.")
     with workspace.locked():
         evaluation = matching.match(workspace, names, runner=runner, **options)
-        report = reporting.report(workspace, evaluation)
+        report: Path | None = None
+        if exported and not output and reporting.reports_more(results, evaluation):
+            say(f"The fuller report in {results} is kept. --output FOLDER writes this one.")
+        else:
+            report = reporting.report(workspace, evaluation, results)
     _print(evaluation, report, as_json)
 
 
@@ -84,12 +96,14 @@ def evaluate(files: tuple[Path, ...], distances: bool, output: Path, as_json: bo
     """
     from fvtoolkit.evaluation.report import write_report
     from fvtoolkit.evaluation.score_files import evaluate_files
+    from fvtoolkit.outputs import check_report_output
 
+    check_report_output(output)
     evaluation = evaluate_files(files, distances)
     _print(evaluation, write_report(evaluation, output), as_json)
 
 
-def _print(evaluation: "Evaluation", report: Path, as_json: bool) -> None:
+def _print(evaluation: "Evaluation", report: Path | None, as_json: bool) -> None:
     from fvtoolkit.evaluation.result_table import tabulate
 
     for note in evaluation.notes:
@@ -99,4 +113,5 @@ def _print(evaluation: "Evaluation", report: Path, as_json: bool) -> None:
     else:
         header, *rows = tabulate(evaluation.results, brief=True)
         common.print_table(header, rows)
-    say(f"Report: {report}")
+    if report:
+        say(f"Report: {report}")

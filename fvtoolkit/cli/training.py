@@ -51,6 +51,7 @@ def train(
     from fvtoolkit.deep.method import Run, torchrun_rank
     from fvtoolkit.evaluation.plots import as_svg, learning_curves
     from fvtoolkit.files import write_bytes
+    from fvtoolkit.outputs import FIGURE, check_output
     from fvtoolkit.pipeline.training import train_to_file
     from fvtoolkit.registry import create_method, read_config, setting_defaults
 
@@ -61,13 +62,15 @@ def train(
         key.removeprefix(own): value for key, value in common.parse_changes(changes).items()
     }
     method, run = create_method(name, **settings), Run(device, resume=resume, report=print_epoch)
+    curves = Path(f"{output}.svg")
+    if method.family == "deep":
+        check_output(curves, FIGURE)
 
     model = train_to_file(common.open_workspace(folder), method, output, run, **split).model
     if model is None or torchrun_rank():  # the first process has saved it, and says so
         return
     click.echo(f"Trained {method.name} on {len(model.trained_on):,} images: {output}")
     if "history" in model.arrays:
-        curves = Path(f"{output}.svg")
         write_bytes(curves, as_svg(learning_curves(*model.arrays["history"].T)))
         common.say(f"Learning curves: {curves}")
 

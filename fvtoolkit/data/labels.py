@@ -84,6 +84,9 @@ def _walk(raw: Path) -> tuple[list[str], list[str]]:
         subfolders[:] = [name for name in subfolders if name[0] != "." and name != "__MACOSX"]
         prefix = "" if here == raw else here.relative_to(raw).as_posix() + "/"
         for name in files:
+            # A link to a disk that is away is listed as a file. Its fingers have not been removed.
+            if name[0] != "." and not os.path.exists(f"{folder}/{name}"):  # noqa: PTH110
+                raise InputError(f"{here / name} is a link to nothing. Mend it, or remove it.")
             if name.lower() == "manifest.csv":
                 manifests.append(prefix + name)
             elif name[0] != "." and name.lower().endswith(SUFFIXES):

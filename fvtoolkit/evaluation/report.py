@@ -16,6 +16,7 @@ from fvtoolkit.evaluation.plots import as_svg, draw_figures
 from fvtoolkit.evaluation.result_table import Table, as_latex, as_markdown, tabulate
 from fvtoolkit.evaluation.results import Evaluation, Example
 from fvtoolkit.files import write_bytes
+from fvtoolkit.outputs import FIGURE_NAMES, check_report_output
 from fvtoolkit.tables import write_table
 
 _LIBRARIES = ("numpy", "scipy", "numba")
@@ -29,6 +30,7 @@ def write_report(
 
     `picture` draws a pair as a PNG file, if its captures are at hand.
     """
+    check_report_output(folder)
     table = tabulate(evaluation.results)
     write_tables(folder, "results", table)
     write_bytes(folder / "results.json", json.dumps(evaluation.figures(), indent=2).encode())
@@ -37,7 +39,7 @@ def write_report(
         figures = {name: as_svg(figure) for name, figure in draw_figures(evaluation.results)}
     for name, svg in figures.items():
         write_bytes(folder / "figures" / f"{name}.svg", svg)
-    for name in {"cmc", "error-versus-reject"} - set(figures):  # left by an earlier run
+    for name in set(FIGURE_NAMES) - set(figures):  # left by an earlier run
         (folder / "figures" / f"{name}.svg").unlink(missing_ok=True)
 
     values = {"table": table, "figures": figures, "picture": picture or (lambda _: None)}

@@ -13,6 +13,7 @@ from fvtoolkit.evaluation.metrics import evaluate
 from fvtoolkit.evaluation.pairs import MAX_PAIRS, Comparisons, Pairs, PairScores
 from fvtoolkit.evaluation.results import Evaluation, summarise, summarise_scores
 from fvtoolkit.files import replacing
+from fvtoolkit.outputs import SCORE_LIST, SCORE_TABLE, check_output
 from fvtoolkit.records import Sample
 from fvtoolkit.tables import as_text, read_lines, read_table, require_one_spelling
 
@@ -26,13 +27,28 @@ COLUMNS = (
 Row = tuple[int, Sequence[str]]  # a line number, and cells in the order of COLUMNS
 
 
+def check_score_output(path: Path) -> list[Path]:
+    """The files that `write_scores` would write. Refuses to replace any but earlier scores."""
+    if path.suffix.lower() not in (".csv", ".txt"):
+        raise InputError(
+            f"Scores are written as NAME.csv for bob or NAME.txt for pyeer, not {path}."
+        )
+    files, kind = [path], SCORE_TABLE
+    if path.suffix.lower() == ".txt":
+        files, kind = [path.with_stem(f"{path.stem}-{n}mated") for n in ("", "non-")], SCORE_LIST
+    for file in files:
+        check_output(file, kind)
+    return files
+
+
 def write_scores(path: Path, pairs: Comparisons, scores: PairScores) -> None:
     """bob's CSV, or for `NAME.txt` pyeer's `NAME-mated.txt` and `NAME-non-mated.txt`."""
-    if path.suffix.lower() == ".txt":
+    files = check_score_output(path)
+    if len(files) == 2:
         # pyeer knows no failures, so they become a score below all others.
         failed = min(np.fmin.reduce(part.scores, initial=0) for part in pairs.scored(scores)) - 1
-        for kind, mated in ("mated", True), ("non-mated", False):
-            with replacing(path.with_stem(f"{path.stem}-{kind}"), text=True) as file:
+        for output, mated in zip(files, (True, False), strict=True):
+            with replacing(output, text=True) as file:
                 for part in pairs.scored(scores):
                     chosen = part.scores[part.mated == mated]
                     np.savetxt(file, np.nan_to_num(chosen, nan=failed), "%.9g")

@@ -1,10 +1,12 @@
 """Pictures for people: captioned tiles in a grid. Colours are in OpenCV's order, BGR."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from fvtoolkit.outputs import Kind
 from fvtoolkit.records import Shaft
 
 _CAPTION_LINE = 17
@@ -54,6 +56,15 @@ def grid(rows: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
             left += each.shape[1] + _GAP
         top += height
     return canvas
+
+
+def _is_grid(path: Path) -> bool:
+    """Captures are PNG files too, so a grid is known by the margin along its top."""
+    picture = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    return picture is not None and bool((picture[:_GAP] == _PAPER).all())
+
+
+GRID = Kind("picture", _is_grid)
 
 
 def _draw_outline(picture: np.ndarray, shaft: Shaft, scale: float) -> None:

@@ -51,7 +51,7 @@ def extract_templates(
 
     for method in methods:
         if method.model:
-            method.model.save(workspace.model_path(method.name))
+            write_bytes(workspace.model_path(method.name), method.model.to_bytes())
         if stale[method]:  # exported pictures would no longer show these templates
             shutil.rmtree(workspace.folder / "templates" / method.name, ignore_errors=True)
 

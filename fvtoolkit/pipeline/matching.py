@@ -13,7 +13,7 @@ from fvtoolkit.evaluation.protocols import (
     set_aside,
 )
 from fvtoolkit.evaluation.results import Evaluation, Result
-from fvtoolkit.evaluation.score_files import write_scores
+from fvtoolkit.evaluation.score_files import check_score_output, write_scores
 from fvtoolkit.files import remove_partials
 from fvtoolkit.method import Method
 from fvtoolkit.pipeline.parallel import Runner
@@ -51,6 +51,8 @@ def match(
     rule = (
         Fusion(fusion or "sum", normalisation) if fusion or normalisation or view_subsets else None
     )
+    if scores_file:
+        check_score_output(scores_file)
     scorer = Scorer(workspace, runner)
     recognisers = _recognisers(workspace, [methods] if isinstance(methods, str) else methods)
     samples = samples_of(workspace.captures)

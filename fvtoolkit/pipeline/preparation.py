@@ -2,19 +2,22 @@
 
 import math
 import os
+import shutil
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 
 from fvtoolkit import preprocessing
 from fvtoolkit.data.labels import WORKSPACE_MARKER
 from fvtoolkit.data.manifest import COLUMNS
-from fvtoolkit.errors import CaptureError, InputError, StorageError
+from fvtoolkit.errors import CaptureError, InputError, StorageError, counted
 from fvtoolkit.files import remove_partials, write_bytes
 from fvtoolkit.images import encode_png
 from fvtoolkit.lock import locked, require_claim
+from fvtoolkit.outputs import report_files
 from fvtoolkit.pipeline.parallel import Runner, batches
+from fvtoolkit.pipeline.raw_files import fingerprint, survey
 from fvtoolkit.preprocessing.orientation import nearest_tip, tip_angle
 from fvtoolkit.records import Capture, Quality, Shaft
 from fvtoolkit.store import key_of
@@ -34,21 +37,35 @@ def preprocess_folder(
     *,
     cropped: bool = False,
     tip: str | None = None,
+    label_source: Mapping[str, str] | None = None,
     runner: Runner = Runner(),
+    say: Callable[[str], None] = lambda _: None,
 ) -> tuple[Workspace, int]:
-    """Make or update the workspace `out`. Also returns how many captures were not current."""
+    """Make or update the workspace `out`. Also returns how many captures were not current.
+
+    `label_source` is kept for a rerun of the command. `say` is told of the work that is deleted.
+    """
     raw, out = Path(raw), Path(out)
     if tip is not None:
         tip_angle(tip)
     _check_destination(raw, out)
-    keys = {
-        path: key_of(preprocessing.REVISION, cropped, tip, picture, _fingerprint(raw / path))
-        for path, picture in name_pictures(capture.path for capture in captures).items()
-    }
+    pictures = name_pictures(capture.path for capture in captures)
     with locked(out):
-        if (out / WORKSPACE_MARKER).exists():
-            _remove_outdated(Workspace(out), keys)
-        workspace = Workspace.create(out, raw, captures, keys, {"cropped": cropped, "tip": tip})
+        previous = Workspace(out) if (out / WORKSPACE_MARKER).exists() else None
+        files, unchanged = survey(raw, pictures, previous, runner)
+        if previous and not unchanged and previous.raw != raw.resolve() and previous.method_names():
+            raise InputError(
+                f"{out} is the workspace of {previous.raw}, and shares no image with {raw}. "
+                "Choose another folder, or delete this one."
+            )
+        keys = {
+            path: key_of(preprocessing.REVISION, cropped, tip, picture, files[path].version)
+            for path, picture in pictures.items()
+        }
+        if previous:
+            _remove_outdated(previous, keys, say)
+        options = {"cropped": cropped, "tip": tip}
+        workspace = Workspace.create(out, raw, captures, keys, options, files, label_source or {})
 
         stale = _without_pictures(workspace) + workspace.index.keep_current(keys)
         _process(workspace, dict.fromkeys(stale, tip), cropped, runner)
@@ -74,21 +91,29 @@ def _check_destination(raw: Path, out: Path) -> None:
                 raise InputError(f"{out} is no workspace but has its own {name}. Choose another.")
 
 
-def _fingerprint(image: Path) -> tuple[int, ...]:
-    """Changes whenever the file does. Copying can keep size and mtime, but never ctime."""
-    try:
-        status = image.stat()
-    except OSError:
-        return ()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-
-
-def _remove_outdated(previous: Workspace, keys: Mapping[str, str]) -> None:
+def _remove_outdated(
+    previous: Workspace, keys: Mapping[str, str], say: Callable[[str], None]
+) -> None:
     """Delete all that came from captures that have gone or changed."""
-    outdated = [path for path, key in previous.keys.items() if keys.get(path) != key]
-    previous.index.discard(outdated)
-    for name in previous.method_names():
-        previous.template_store(name).discard(outdated)
+    outdated = {path for path, key in previous.keys.items() if keys.get(path) != key}
+    if not outdated:
+        return
+    stores = [previous.template_store(name) for name in previous.method_names()]
+    templates = sum(len(outdated.intersection(store.keys())) for store in stores)
+    # The report shows veins, and the cached scores hold labels.
+    results = previous.folder / "results"
+    report = [p for p, kind in report_files(results).items() if p.is_file() and kind.recognises(p)]
+    gone = len(outdated - keys.keys())
+    lost = counted(templates, "template") + (", and the report" if report else "")
+    say(
+        f"{counted(gone, 'capture')} gone and {len(outdated) - gone:,} to be preprocessed afresh: "
+        f"deleting their ROIs and {lost}."
+    )
+    for store in previous.index, *stores:
+        store.discard(outdated)
+    for file in *report, *previous.folder.glob("sheets/sheet-*.png"):
+        file.unlink()
+    shutil.rmtree(results / "cache", ignore_errors=True)
     kinds = [
         *PICTURES,
         *(p.relative_to(previous.folder) for p in previous.folder.glob("templates/*/*/")),
@@ -117,7 +142,7 @@ def _process(
 
     def image(path: str) -> tuple[Path, bool, str, str | None]:
         file = workspace.raw / path
-        return file, bool(_fingerprint(file)), workspace.picture_names[path], tips[path]
+        return file, bool(fingerprint(file)), workspace.picture_names[path], tips[path]
 
     with workspace.locked() as claim:
         tasks = ((claim, list(map(image, group)), cropped) for group in groups)
@@ -134,7 +159,7 @@ def _process_batch(
 ) -> list[bytes]:
     outcomes = []
     for path, exists, name, tip in images:
-        if exists and not _fingerprint(path):  # it must not be recorded as a missing capture
+        if exists and not fingerprint(path):  # it must not be recorded as a missing capture
             raise StorageError(
                 f"A worker does not see {path}. All workers must share its folder, at that path."
             )

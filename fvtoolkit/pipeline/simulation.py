@@ -37,10 +37,18 @@ def simulate_database(
         f"Synthetic fingers from fvtoolkit's simulator: {fingers} fingers, seed {seed}, "
         f"{sessions} sessions of {captures} captures, views {list(views)}, device {device}.\n"
     ).encode()
-    again = (folder / _NOTICE).is_file() and (folder / _NOTICE).read_bytes() == notice
-    if not again and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} already holds something else. Choose a new or empty folder.")
-    write_bytes(folder / _NOTICE, notice)
+    # The notice says what a folder holds, so the same request may write there again.
+    written_in = {truth: [truth / "finger", truth / "veins"]} if truth else {}
+    written_in[folder] = [folder]
+    for top, parts in written_in.items():
+        again = (top / _NOTICE).is_file() and (top / _NOTICE).read_bytes() == notice
+        for part in () if again else [*parts, top / _NOTICE]:
+            if part.exists() and (part.is_file() or any(part.iterdir())):
+                raise InputError(
+                    f"{top} already holds something else. Choose a new or empty folder."
+                )
+    for top in written_in:
+        write_bytes(top / _NOTICE, notice)
 
     options: dict[str, Any] = {"seed": seed, "sessions": sessions, "captures": captures}
     options |= {"views": list(dict.fromkeys(views)), "device": DEVICES[device]}

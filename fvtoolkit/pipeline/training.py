@@ -10,6 +10,7 @@ from fvtoolkit.errors import InputError, unknown
 from fvtoolkit.evaluation.protocols import make_folds, middle_view
 from fvtoolkit.files import remove_partials
 from fvtoolkit.method import Method
+from fvtoolkit.outputs import MODEL, check_output
 from fvtoolkit.records import samples_of, views_of
 from fvtoolkit.workspace import Workspace
 
@@ -61,6 +62,8 @@ def train_to_file(
     checkpoint = Path(f"{output}.checkpoint")
     if output.is_dir():
         raise InputError(f"--output names the model's file, but {output} is a folder.")
+    check_output(output, MODEL)
+    check_output(checkpoint, MODEL)
     if checkpoint.exists() and not run.resume:
         raise InputError(f"{checkpoint} holds an unfinished training. Add --resume, or delete it.")
     if isinstance(method, NetworkMethod):

@@ -1,11 +1,9 @@
 """From a raw capture to a `Finger`, in the four steps of the VPCFormer paper."""
 
-import hashlib
-
 import numpy as np
 
 from fvtoolkit.errors import InputError
-from fvtoolkit.images import ImageSource, naming, read_image
+from fvtoolkit.images import ImageSource, naming, pixel_digest, read_image
 from fvtoolkit.preprocessing.alignment import align, align_cropped
 from fvtoolkit.preprocessing.coarse import detect
 from fvtoolkit.preprocessing.orientation import tip_angle
@@ -43,8 +41,7 @@ def _find_finger(image: np.ndarray, cropped: bool, direction: float | None) -> F
     roi3 = unroll(roi1, shaft, "flat")
     quality = rate(roi3, None if cropped else outline)
     check_finger(shaft, quality)
-    digest = hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:16]
-    return Finger(roi1, roi3, shaft, quality, digest)
+    return Finger(roi1, roi3, shaft, quality, pixel_digest(image))
 
 
 def visible_part(finger: Finger) -> Finger:

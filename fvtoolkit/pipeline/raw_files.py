@@ -1,0 +1,59 @@
+"""Which raw images have changed since a workspace was last preprocessed."""
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from fvtoolkit.errors import CaptureError
+from fvtoolkit.images import pixel_digest, read_image
+from fvtoolkit.pipeline.parallel import Runner
+from fvtoolkit.store import key_of
+from fvtoolkit.workspace import Outcome, RawFile, Workspace
+
+
+def fingerprint(image: Path) -> tuple[int, ...]:
+    """Changes whenever the file does. Copying can keep size and mtime, but never ctime."""
+    try:
+        status = image.stat()
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def survey(
+    raw: Path, paths: Iterable[str], previous: Workspace | None, runner: Runner
+) -> tuple[dict[str, RawFile], int]:
+    """The state of each file, and how many show the pixels that they showed before.
+
+    A file is read only if its fingerprint has changed, as it does with a copy or a `chmod`.
+    """
+    stamps = {path: key_of(fingerprint(raw / path)) for path in paths}
+    known = previous.files if previous else {}
+    same = {path for path, stamp in stamps.items() if path in known and known[path].stamp == stamp}
+    digests = _stored_digests(previous, stamps.keys() - same) if previous else {}
+
+    def shows_the_same(path: str) -> bool:
+        with contextlib.suppress(CaptureError):
+            return pixel_digest(read_image(raw / path)) == digests[path]
+        return False
+
+    found = runner.here(shows_the_same, list(digests))
+    same.update(path for path, unchanged in zip(digests, found, strict=True) if unchanged)
+    files = {
+        path: RawFile(stamp, known[path].version if path in same and path in known else stamp)
+        for path, stamp in stamps.items()
+    }
+    return files, len(same)
+
+
+def _stored_digests(workspace: Workspace, paths: set[str]) -> dict[str, str]:
+    """The digests of those captures that were preprocessed and held a finger."""
+    if not paths:
+        return {}
+    done = [
+        p
+        for p, key in workspace.index.keys().items()
+        if p in paths and workspace.keys.get(p) == key
+    ]
+    outcomes = workspace.index.load(done, Outcome.from_bytes) if done else []
+    return {path: each.digest for path, each in zip(done, outcomes, strict=True) if each.digest}
