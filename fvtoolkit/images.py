@@ -15,7 +15,7 @@ from fvtoolkit.errors import CaptureError, Failure, InputError
 ImageSource = str | os.PathLike[str] | np.ndarray
 
 MAX_PIXELS = 50_000_000
-_FORMATS = ("BMP", "PNG", "JPEG", "PPM", "TIFF")
+_FORMATS = ("BMP", "PNG", "JPEG", "PPM", "TIFF", "WEBP")
 _UNCOMPRESSED = [
     cv2.IMWRITE_PNG_COMPRESSION,
     0,
@@ -128,7 +128,7 @@ def _decode(path: Path) -> np.ndarray:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise CaptureError(Failure.TOO_LARGE, f"{path} is over {MAX_PIXELS:,} pixels") from None
     except (OSError, ValueError, SyntaxError) as error:
-        reason = getattr(error, "strerror", None) or "not a BMP, PNG, JPEG, PGM or TIFF image"
+        reason = getattr(error, "strerror", None) or "not a BMP, PNG, JPEG, PGM, TIFF or WebP image"
         raise CaptureError(Failure.UNREADABLE, f"{path}: {reason}") from None
     # libpng would refuse this too, but prints a line of its own that cannot be turned off.
     cut_short = header.format == "PNG" and content.rfind(b"IEND") < 0

@@ -40,18 +40,24 @@ def read_lines(path: Path) -> Iterator[str]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def read_header(path: Path, columns: Sequence[str], landmark: str) -> list[str]:
+    """The names in the first line that has the `landmark`, in lower case and with underscores."""
+    return _find_header(read_lines(path), path, landmark, columns)[2]
+
+
 def read_table(
-    path: Path, columns: Sequence[str], required: Sequence[str]
+    path: Path, columns: Sequence[str], required: Sequence[str], further: Sequence[str] = ()
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number, and its cells in the order of `columns`; absent ones are empty.
 
     The header is the first line that names the first required column, so titles may precede it.
+    The cells of any `further` columns follow, but their names may still be taken for misspellings.
     """
     lines = read_lines(path)
     header_line, delimiter, header = _find_header(lines, path, required[0], columns)
     _check_header(path, header, columns, required)
     width = len(header)
-    pick = itemgetter(*(header.index(name) if name in header else width for name in columns))
+    pick = itemgetter(*(header.index(n) if n in header else width for n in (*columns, *further)))
     landmark, blanks = header.index(required[0]), [""] * (width + 1)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:

@@ -92,3 +92,8 @@ def test_wrong_sources_are_named(tmp_path):
     for source in np.zeros(5), np.zeros((3, 40, 40)), None:
         with pytest.raises(fv.InputError, match="shape"):
             read_image(source)
+
+
+def test_webp_is_read(image, tmp_path):
+    Image.fromarray(image).save(tmp_path / "a.webp", lossless=True)
+    assert np.array_equal(read_image(tmp_path / "a.webp"), image)

@@ -196,3 +196,66 @@ def test_a_folder_of_only_spoofs_is_not_taken_for_raw_images(tmp_path):
 def test_a_folder_of_only_rois_needs_no_option(tmp_path):
     (capture,) = label_images(touch(tmp_path / "cropped/bf", "004-F/004_L_2.png")).captures
     assert capture.identity == "004/L"
+
+
+@pytest.mark.parametrize(
+    ("above", "path"),
+    [
+        ("finger-datasets", "82/f2/1/82_6_f2_1.bmp"),
+        ("antispoofing", "PLUS-FV3-LED_PALMAR_001_01_02_05.png"),
+    ],
+)
+def test_the_names_of_folders_above_a_database_do_not_matter(tmp_path, above, path):
+    assert label_images(touch(tmp_path / above, path)).source.startswith("the layout")
+
+
+def test_veras_other_folder_of_spoofs_is_refused(tmp_path):
+    with pytest.raises(fv.InputError, match="spoofs"):
+        label_images(touch(tmp_path / "dev/spoof", "004-F/004_L_2.png"))
+
+
+def fingers_of(folder, header, rows):
+    names = [f"{number}.png" for number in range(len(rows))]
+    lines = (f"{name},{row}\n" for name, row in zip(names, rows, strict=True))
+    (touch(folder, *names) / "manifest.csv").write_text(f"path,{header}\n{''.join(lines)}")
+    return [capture.identity for capture in label_images(folder).captures]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "fingers"),
+    [
+        ("person,finger", ["a,1", "b,1"], ["a/1", "b/1"]),
+        ("Participant ID,finger_id", ["a,1", "b,1"], ["a/1", "b/1"]),
+        ("subject,hand,finger", ["a,L,1", "a,R,1"], ["a/L_1", "a/R_1"]),
+        ("subject,hand", ["a,L", "a,R"], ["a/L", "a/R"]),
+        ("finger,time,sex", ["1,8:00,f", "1,8:01,f", "1,8:02,f", "1,8:03,f"], ["1"] * 4),
+        ("finger,visit,day", ["1,1,Mon", "1,1,Mon", "1,2,Tue", "1,2,Tue"], ["1"] * 4),
+    ],
+)
+def test_usual_names_of_columns_are_understood(tmp_path, header, rows, fingers):
+    assert fingers_of(tmp_path, header, rows) == fingers
+
+
+def test_an_unused_column_that_would_split_the_fingers_is_named(tmp_path):
+    with pytest.raises(fv.InputError, match="'proband' divides"):
+        fingers_of(tmp_path, "proband,finger", ["a,1", "a,1", "b,1", "b,1"])
+
+
+def test_each_image_is_found_once_whatever_links_lead_to_it(tmp_path):
+    touch(tmp_path, "a/1.png", "a/@eaDir/1.png/SYNOPHOTO_THUMB_M.jpg", "b/1.webp", "b/2.heic")
+    (tmp_path / "a/to-b").symlink_to(tmp_path / "b")
+    (tmp_path / "b/to-a").symlink_to(tmp_path / "a")
+    labelling = label_images(tmp_path)
+    assert [capture.path for capture in labelling.captures] == ["a/1.png", "b/1.webp"]
+    assert labelling.unmatched == ["b/2.heic"]
+
+
+def test_a_spreadsheet_is_not_passed_over(tmp_path):
+    with pytest.raises(fv.InputError, match="Save it as manifest"):
+        label_images(touch(tmp_path, "a/1.png", "Manifest.xlsx"))
+
+
+def test_accents_in_paths_may_be_spelt_either_way(tmp_path):
+    apart = "Jose\N{COMBINING ACUTE ACCENT}/1.png"
+    (touch(tmp_path, apart) / "manifest.csv").write_text("path,finger\nJosé/1.png,1\n", "utf-8")
+    assert [capture.path for capture in label_images(tmp_path).captures] == [apart]

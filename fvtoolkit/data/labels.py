@@ -1,7 +1,9 @@
 """Finding the images of a folder, and deciding whose they are."""
 
+import functools
 import os
 import posixpath
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +13,22 @@ from fvtoolkit.data.manifest import read_manifest
 from fvtoolkit.errors import InputError, unknown
 from fvtoolkit.records import Capture, natural_key
 
-SUFFIXES = (".bmp", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm")
+SUFFIXES = (".bmp", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".webp")
+# Pictures that are not read, which must not go missing without a word.
+_OTHER_PICTURES = (
+    ".gif",
+    ".heic",
+    ".heif",
+    ".avif",
+    ".jp2",
+    ".jxl",
+    ".ppm",
+    ".dcm",
+    ".dng",
+    ".raw",
+)
+_SPREADSHEETS = ("manifest.xlsx", "manifest.xls", "manifest.ods", "manifest.numbers")
+_LITTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle")
 _SAMPLE = 200  # paths that decide whether a layout is recognised
 WORKSPACE_MARKER = "workspace.json"
 
@@ -40,7 +57,8 @@ def label_images(
         raise InputError(f"{raw} is not a folder. Give the folder that holds the raw images.")
     if (raw / WORKSPACE_MARKER).exists():
         raise InputError(f"{raw} is a workspace. Give the folder that holds the raw images.")
-    paths, manifests = _walk(raw)
+    files = _walk(raw)
+    paths = [path for path in files if path.lower().endswith(SUFFIXES)]
     if not paths:
         raise InputError(f"{raw} holds no images ({', '.join(SUFFIXES)}).")
 
@@ -56,8 +74,9 @@ def label_images(
             raise unknown("layout", layout, LAYOUTS)
         captures, source = _by_layout(LAYOUTS[layout.lower()], raw, paths, cropped)
     else:
-        captures, source = _recognise(raw, paths, manifests, cropped)
+        captures, source = _recognise(raw, paths, files, cropped)
 
+    captures = _as_spelt_on_disk(captures, paths)
     labelled = {capture.path for capture in captures}
     if labelled.isdisjoint(paths):
         raise InputError(
@@ -65,38 +84,62 @@ def label_images(
             f"where the folder has {paths[0]!r}."
         )
     unmatched = [path for path in paths if path not in labelled]
+    unmatched += [path for path in files if path.lower().endswith(_OTHER_PICTURES)]
     return Labelling(_into_samples(captures, source), source, unmatched)
 
 
-def _walk(raw: Path) -> tuple[list[str], list[str]]:
-    """The images and the manifests below a folder, without system litter and workspaces."""
-    images, manifests = [], []
+def _walk(raw: Path) -> list[str]:
+    """The files below a folder, each folder once, without system litter and workspaces."""
+    found: list[str] = []
+    seen, tops = set(), [raw]
 
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
 
-    for folder, subfolders, files in os.walk(raw, onerror=refuse, followlinks=True):
-        here = Path(folder)
-        loops = here.is_symlink() and here.parent.resolve().is_relative_to(here.resolve())
-        if loops or WORKSPACE_MARKER in files:
-            subfolders.clear()
-            continue
-        subfolders[:] = [name for name in subfolders if name[0] != "." and name != "__MACOSX"]
-        prefix = "" if here == raw else here.relative_to(raw).as_posix() + "/"
-        for name in files:
-            # A link to a disk that is away is listed as a file. Its fingers have not been removed.
-            if name[0] != "." and not os.path.exists(f"{folder}/{name}"):  # noqa: PTH110
-                raise InputError(f"{here / name} is a link to nothing. Mend it, or remove it.")
-            if name.lower() == "manifest.csv":
-                manifests.append(prefix + name)
-            elif name[0] != "." and name.lower().endswith(SUFFIXES):
-                images.append(prefix + name)
-    return sorted(images, key=natural_key), sorted(manifests, key=len)
+    # Links are followed last, so that a folder goes by its own name wherever it has one.
+    for top in tops:
+        for folder, subfolders, files in os.walk(top, onerror=refuse):
+            here, real = Path(folder), Path(folder).resolve()
+            leads_up = here != raw and any(
+                p.resolve().is_relative_to(real) for p in (raw, here.parent)
+            )
+            if real in seen or leads_up or WORKSPACE_MARKER in files:
+                subfolders.clear()
+                continue
+            seen.add(real)
+            subfolders[:] = sorted(n for n in subfolders if n[0] != "." and n not in _LITTER)
+            tops += [here / name for name in subfolders if (here / name).is_symlink()]
+            prefix = "" if here == raw else here.relative_to(raw).as_posix() + "/"
+            for name in (name for name in files if name[0] != "."):
+                # A link to a disk that is away is listed as a file, but its fingers have not gone.
+                if not os.path.exists(f"{folder}/{name}"):  # noqa: PTH110
+                    raise InputError(f"{here / name} is a link to nothing. Mend it, or remove it.")
+                found.append(prefix + name)
+    return sorted(found, key=natural_key)
+
+
+def _as_spelt_on_disk(captures: list[Capture], paths: list[str]) -> list[Capture]:
+    """macOS stores an accent apart from its letter, and a manifest may spell it either way."""
+    composed, exact = functools.partial(unicodedata.normalize, "NFC"), set(paths)
+    on_disk = {composed(path): path for path in paths}
+    return [
+        each
+        if each.path in exact
+        else replace(each, path=on_disk.get(composed(each.path), each.path))
+        for each in captures
+    ]
 
 
 def _recognise(
-    raw: Path, paths: list[str], manifests: list[str], cropped: bool
+    raw: Path, paths: list[str], files: list[str], cropped: bool
 ) -> tuple[list[Capture], str]:
+    names = {path: posixpath.basename(path).lower() for path in files}
+    manifests = sorted((path for path in files if names[path] == "manifest.csv"), key=len)
+    for path in () if manifests else files:
+        if names[path] in _SPREADSHEETS:
+            raise InputError(
+                f"{raw / path} cannot be read. Save it as manifest.csv, in 'CSV UTF-8'."
+            )
     if manifests:
         manifest, wrapper = raw / manifests[0], posixpath.dirname(manifests[0])
         if wrapper and len(manifests) > 1:

@@ -8,6 +8,7 @@ from fvtoolkit.errors import InputError, unknown
 from fvtoolkit.records import LABELS, Capture
 
 _NOTHING = "(?!)"
+_FOLDERS_OF_OTHERS = ("pa", "spoof", "processed", "mask", "fingertexture")
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,12 @@ class Layout:
     def label(self, paths: Sequence[str], above: str, cropped: bool) -> list[Capture]:
         """The ROIs if `cropped`, else the raw captures; or whichever of the two there are."""
         kinds: dict[bool, list[Capture]] = {False: [], True: []}
+        # Users name the folders above RAW as they like, so only a database's own names count there.
+        own = (name for name in above.split("/") if name.lower() in _FOLDERS_OF_OTHERS)
+        kind_above = "/".join(["", *own, ""])
         for path in paths:
             match = self._fit(above + path)
-            if match and not re.search(self.others, above + path, re.IGNORECASE):
+            if match and not re.search(self.others, kind_above + path, re.IGNORECASE):
                 is_roi = bool(re.search(self.rois, above + path, re.IGNORECASE))
                 kinds[is_roi].append(self._capture(path, match.groupdict()))
         if captures := kinds[cropped] or kinds[not cropped]:
@@ -74,7 +78,7 @@ _KNOWN = [
         "vera",
         r"\d{3}-[MF]/(?P<subject>\d{3})_(?P<finger>[LR])_(?P<capture>[12])",
         rois="/cropped/bf/",
-        others=r"/pa/\d{3}-",
+        others=r"/(pa|spoof)/\d{3}-",
     ),
     Layout(
         "hkpu",
