@@ -80,7 +80,7 @@ def _with_truth(capture: SimulatedImage) -> tuple[np.ndarray, ...]:
     )
     return (
         thumbnail(capture.image).astype(np.float16),
-        np.rint(255 * thumbnail(shaft)).astype(np.uint8),
+        np.rint(255 * thumbnail(shaft.astype(np.float32))).astype(np.uint8),
         np.rint(255 * hidden / (weight + 1e-6)).astype(np.uint8),
         direction / np.linalg.norm(direction),
     )

@@ -64,9 +64,11 @@ class EifNet(NetworkMethod, VeinMapMethod):
         return self._with_model(arrays, [finger.digest for finger in fingers])
 
     def _target(self, finger: Finger, mask: np.ndarray) -> np.ndarray:
-        shaft = finger.shaft
-        ends = [[shaft.left, shaft.left + len(shaft.top) - 1], [len(finger.roi1) / 2] * 2, [1, 1]]
-        if np.ndim(mask) != 2 or np.any((shaft.to_raw @ ends).max(axis=1) > np.shape(mask)[::-1]):
+        shaft = finger.shaft.visible()
+        middle = (shaft.top + shaft.bottom)[[0, -1]] / 2
+        ends = shaft.to_raw @ [[shaft.left, shaft.left + len(shaft.top) - 1], middle, [1, 1]]
+        # The shaft of a tilted finger may end a little outside its picture.
+        if np.ndim(mask) != 2 or np.any(0.9 * ends.max(axis=1) > np.shape(mask)[::-1]):
             raise InputError(f"A mask of shape {np.shape(mask)} does not cover its raw image.")
         aligned = aligned_like(finger, np.asarray(mask, np.bool_) * np.uint8(255))
         return unroll(aligned, finger.shaft, self.surface, self.size)

@@ -16,6 +16,7 @@ from fvtoolkit.preprocessing.frames import thumbnail
 
 NETWORK = Path(__file__).with_name("weights") / "boundary.onnx"
 
+_DOUBTFUL = (-2.0, 6.0)  # log odds of a finger that are worth a second opinion
 _OUTSIDE = -6.0  # the log odds given to parts that are not joined to the finger
 _MARGIN = 0.45  # finger widths of its surroundings that a closer look includes
 _WORTH_A_CLOSER_LOOK = 0.5  # of the image's area
@@ -62,8 +63,11 @@ def detect(image: np.ndarray) -> Detection:
 def _look(image: np.ndarray, corner: tuple[int, int], size: tuple[int, int]) -> Detection:
     (left, top), (width, height) = corner, size
     window = image[top : top + height, left : left + width]
-    shaft, hidden, summary = run_network(NETWORK, thumbnail(window)[None, None])
+    small = thumbnail(window)
+    shaft, hidden, summary = run_network(NETWORK, small[None, None])
     presence, cos_twice, sin_twice, tip_x, tip_y = summary[0].tolist()
+    if _DOUBTFUL[0] < presence < _DOUBTFUL[1]:
+        presence = _presence_from_all_sides(small)
 
     half = math.atan2(sin_twice, cos_twice) / 2
     x, y = math.cos(half), math.sin(half)
@@ -73,6 +77,12 @@ def _look(image: np.ndarray, corner: tuple[int, int], size: tuple[int, int]) -> 
     shaft, share = _largest_part(shaft[0, 0])
     coverage = share * window.size / image.size
     return Detection(corner, size, presence, shaft, hidden[0, 0], angle, abs(tip_odds), coverage)
+
+
+def _presence_from_all_sides(small: np.ndarray) -> float:
+    """The mean over a thumbnail's eight turns and mirror images, whose errors partly cancel."""
+    views = (np.rot90(side, turns).copy() for side in (small, small.T) for turns in range(4))
+    return sum(float(run_network(NETWORK, view[None, None])[2][0, 0]) for view in views) / 8
 
 
 def _largest_part(shaft: np.ndarray) -> tuple[np.ndarray, float]:

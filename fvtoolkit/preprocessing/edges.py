@@ -11,6 +11,8 @@ import numpy as np
 from fvtoolkit.jit import inline, kernel
 
 _MOST_HIDDEN = 0.45  # of the finger's width
+_NARROWEST = 0.35  # of the widest section
+_CLOSING = 0.75  # an end is cut off if it narrows to this share within three sections
 _SNAP_REACH, _SNAP_SPREAD = 8, 3.0  # in samples across an edge
 _FAINTEST_EDGE = 3.0  # grey levels
 _STIFFNESS = (900.0, 100.0)  # of successive fits: the stiff one finds the outliers
@@ -65,13 +67,13 @@ def shaft_ends(widths: np.ndarray) -> tuple[int, int]:
         if widths[x] > widths[widest]:
             widest = x
     first = last = widest
-    while first > 0 and widths[first - 1] > 0.35 * widths[widest]:
+    while first > 0 and widths[first - 1] > _NARROWEST * widths[widest]:
         first -= 1
-    while last < len(widths) - 1 and widths[last + 1] > 0.35 * widths[widest]:
+    while last < len(widths) - 1 and widths[last + 1] > _NARROWEST * widths[widest]:
         last += 1
-    while last - first > 3 and widths[first] < 0.88 * widths[first + 3]:
+    while last - first > 3 and widths[first] < _CLOSING * widths[first + 3]:
         first += 1
-    while last - first > 3 and widths[last] < 0.88 * widths[last - 3]:
+    while last - first > 3 and widths[last] < _CLOSING * widths[last - 3]:
         last -= 1
     return first, last + 1
 

@@ -9,7 +9,9 @@ from fvtoolkit.preprocessing.refine import Outline
 from fvtoolkit.records import Quality, Shaft
 
 MIN_SIDE = 32
-LEAST_PRESENCE = 0.0
+# The log odds of a finger that about one in 5,000 empty simulated devices reaches. A ROI has no
+# outline to show, so less is asked of an image that is said to be one.
+_LEAST_PRESENCE, _LEAST_PRESENCE_IF_CROPPED = 4.0, 0.0
 _MAX_ASPECT = 16
 _ROWS_CHECKED = 100  # at least
 # A ROI may show a fingertip, or a sliver of background along an edge.
@@ -35,7 +37,8 @@ def check_image(image: np.ndarray) -> None:
 
 def check_presence(detection: Detection, cropped: bool) -> None:
     """Refuse an image in which the boundary network sees no finger."""
-    if detection.presence < LEAST_PRESENCE or not detection.coverage:
+    least = _LEAST_PRESENCE_IF_CROPPED if cropped else _LEAST_PRESENCE
+    if detection.presence < least or not detection.coverage:
         raise CaptureError(Failure.NO_FINGER, "nothing here looks like a finger")
 
 

@@ -37,6 +37,7 @@ class Device:
     contrast: float = 1.0  # the exponent on all shading within the finger
     vein_contrast: float = 1.0
     vein_blur_mm: float = 0.0
+    crisp_veins: float = 0.0  # the depth of sharp, even shadows, which `contrast` does not change
     joint_contrast: float = 1.0
     skin_relief: float = 0.0  # how strongly creases, wrinkles and dirt on the skin show
     edge_gain: float = 0.15  # the log of the light near the edges, relative to the middle
@@ -87,6 +88,7 @@ class Device:
     sharpening: float = 0.0  # overshoots at edges, even beyond the white level
     crop: Literal["none", "tight", "masked", "inner", "stretched"] = "none"
     border: float = 0.0  # padding on some sides, as a share of the image
+    border_repeats: bool = False  # whether it repeats the outermost pixels, instead of being plain
     equalisation: float = 0.0  # the clip limit of CLAHE
     jpeg_quality: int = 0
 

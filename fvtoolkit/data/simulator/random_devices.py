@@ -31,7 +31,8 @@ def random_device(seed: int) -> Device:
     geometry, lighting = draw.geometry(framing), draw.lighting()
     surroundings = draw.surroundings(framing, lighting["finger_level"])
     settings = geometry | lighting | surroundings | draw.housing(framing, geometry) | draw.camera()
-    return Device(serial=int(draw.rng.integers(2**31)), **settings)
+    serial = int(draw.rng.integers(2**31))
+    return Device(serial=serial, **settings | draw.retouching())
 
 
 class _Draw:
@@ -159,3 +160,20 @@ class _Draw:
             "equalisation": self.sometimes(0.1, 1, 6),
             "jpeg_quality": round(self.sometimes(0.15, 60, 95)),
         }
+
+    def retouching(self) -> Settings:
+        """Images that look drawn, with even skin and sharp veins, and ones moved by software."""
+        rng = self.rng
+        if self.chance(0.07):
+            return {
+                "contrast": self.sometimes(0.8, 0, 0.8) ** 2,
+                "crisp_veins": rng.uniform(0.1, 0.7),
+                "lamp_reach_mm": self.sometimes(0.3, 25, 60, math.inf),
+                "patchy_light": self.sometimes(0.3, 0, 0.1),
+                "rim_level": self.sometimes(0.3, 0, 0.2),
+                "halo_level": 0.0,
+                "bloom": 0.0,
+            }
+        if self.chance(0.03):
+            return {"border": rng.uniform(0.05, 0.3), "border_repeats": True}
+        return {}

@@ -114,6 +114,9 @@ def _transmitted_light(
         * _strip_noise(rng, 1.2)
     )
     light = np.exp(device.contrast * log_light) * camera.lamp
+    if device.crisp_veins:
+        cover = sum(projection.to_strip(each.cover, each.depth_mm) for each in anatomy.veins[:2])
+        light = light * np.exp(-device.crisp_veins * np.minimum(cover, 1))
     if device.sheen:
         streak = bell(OFFSETS - rng.uniform(-0.6, 0.6), rng.uniform(0.08, 0.3))
         gloss = np.exp(0.6 * _strip_noise(rng, 12.0) + 4 * projection.to_strip(anatomy.relief))

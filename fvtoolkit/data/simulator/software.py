@@ -58,7 +58,7 @@ def _cut(
 
 
 def pad(layers: list[Field], device: Device) -> list[Field]:
-    """Put a plain border on some sides of the image, which is the first layer, and of its truth."""
+    """Put a border on some sides of the image, which is the first layer, and of its truth."""
     if not device.border:
         return layers
     rng = Stream.FIXTURES.generator(device.serial)
@@ -66,7 +66,9 @@ def pad(layers: list[Field], device: Device) -> list[Field]:
     sizes = (shares * np.repeat(layers[0].shape, 2)).astype(int).reshape(2, 2).tolist()
     shade = rng.choice([0, 255, int(rng.integers(256))], p=[0.75, 0.15, 0.1])
     return [
-        np.pad(layers[0], sizes, constant_values=shade),
+        np.pad(layers[0], sizes, "edge")
+        if device.border_repeats
+        else np.pad(layers[0], sizes, constant_values=shade),
         *(np.pad(layer, sizes) for layer in layers[1:]),
     ]
 
