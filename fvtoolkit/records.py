@@ -91,10 +91,13 @@ class Finger:
     def mask(self) -> np.ndarray:
         """What was seen of the finger's shaft, in ROI1."""
         shaft, mask = self.shaft.visible(), np.zeros(self.roi1.shape, np.bool_)
-        rows = np.arange(len(mask), dtype=np.float32)[:, None]
-        mask[:, shaft.left : shaft.left + len(shaft.top)] = (shaft.top < rows) & (
-            rows < shaft.bottom
-        )
+        rows = np.arange(len(mask), dtype=np.float32)
+        stretch = mask[:, shaft.left : shaft.left + len(shaft.top)]
+        # Only the rows that an edge passes through need a look at every column.
+        whole = (rows > shaft.top.max()) & (rows < shaft.bottom.min())
+        partly = (rows > shaft.top.min()) & (rows < shaft.bottom.max()) & ~whole
+        stretch[whole] = True
+        stretch[partly] = (shaft.top < rows[partly, None]) & (rows[partly, None] < shaft.bottom)
         return mask
 
     @property

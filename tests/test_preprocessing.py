@@ -125,9 +125,11 @@ def test_the_rois_are_as_the_paper_defines_them(fingers, image):
     ],
 )
 def test_size_direction_frame_and_exposure_do_not_change_the_finger(fingers, image, change):
-    scores = fv.score_matrix([fv.extract(change(image))], [fv.extract(f[0]) for f in fingers])[0]
-    assert scores[0] > 0.6
-    assert scores[1:].max() < 0.2
+    for method, same, other in ("curvcode", 0.6, 0.2), ("veinmap", 0.5, 0.15):
+        enrolled = [fv.extract(pair[0], method) for pair in fingers]
+        scores = fv.score_matrix([fv.extract(change(image), method)], enrolled)[0]
+        assert scores[0] > same
+        assert scores[1:].max() < other
 
 
 def test_the_tip_can_be_overridden(image, fingers):

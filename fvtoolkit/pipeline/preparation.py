@@ -169,7 +169,8 @@ def _process_batch(
             outcomes.append(Outcome(error.failure, error.detail))
             continue
         require_claim(claim)
-        pictures = finger.mask, finger.roi1, finger.roi2, finger.roi3
+        mask = finger.mask  # `finger.roi2` would make it a second time
+        pictures = mask, finger.roi1, finger.roi1 * mask, finger.roi3
         for kind, picture in zip(PICTURES, pictures, strict=True):
             # Deflating grey images would take as long as all the rest, to save two thirds.
             content = encode_png(picture, compress=kind == "masks")
