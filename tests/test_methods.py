@@ -164,7 +164,8 @@ def test_the_vote_leaves_connected_veins_on_the_true_ones(voters):
     finger = fv.preprocess(capture.image)
     veins = fv.extract(finger, "majority", voters=voters).arrays["veins"]
     areas = cv2.connectedComponentsWithStats(veins.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
-    assert areas.max() > 0.5 * areas.sum()
+    # One pixel may part the largest tree, so all large ones count.
+    assert areas[areas >= 500].sum() > 0.8 * areas.sum()
 
     truth = unroll(aligned_like(finger, capture.vein_mask.view(np.uint8)), finger.shaft) > 0
     assert veins[truth].mean() > 2.5 * veins[~truth].mean()
