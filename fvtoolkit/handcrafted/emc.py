@@ -10,7 +10,7 @@ from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.handcrafted.lmc import above_median, centre_line_strength
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
 from fvtoolkit.kernels.filters import apply_bank, gaussian_derivatives
-from fvtoolkit.kernels.jit import kernel
+from fvtoolkit.kernels.jit import empty, kernel
 
 SCALES = (1.5, 2.0, 3.0, 4.0)
 DEEPENING = 0.5  # how much the strongest vein is darkened, as a share of the grey scale
@@ -105,7 +105,7 @@ def vesselness(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
 @kernel
 def _shape_and_energy(hessian: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the exponent of Frangi's blob term, and the squared norm of the Hessian."""
-    blobness, energy = np.empty(mask.shape, np.float32), np.empty(mask.shape, np.float32)
+    blobness, energy = empty(mask.shape, np.float32), empty(mask.shape, np.float32)
     half, gain = np.float32(0.5), np.float32(-0.5 / _BLOB_TOLERANCE**2)
     for y in range(len(mask)):
         fxx, fyy, fxy = hessian[0, y], hessian[1, y], hessian[2, y]

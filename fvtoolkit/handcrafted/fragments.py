@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from fvtoolkit.kernels.jit import kernel
+from fvtoolkit.kernels.jit import empty, kernel, zeros
 
 MIN_AREA = 30
 
@@ -16,11 +16,11 @@ def drop_fragments(veins: np.ndarray) -> np.ndarray:
 
 @kernel
 def _in_large_pieces(labels: np.ndarray, count: int) -> np.ndarray:
-    areas = np.zeros(count, np.int32)
+    areas = zeros(count, np.int32)
     for label in labels:
         if label:
             areas[label] += 1
-    kept = np.empty(len(labels), np.bool_)
+    kept = empty(len(labels), np.bool_)
     for index in range(len(labels)):
         kept[index] = areas[np.uint64(labels[index])] >= MIN_AREA
     return kept

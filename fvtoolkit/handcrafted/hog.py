@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fvtoolkit.kernels.jit import kernel
+from fvtoolkit.kernels.jit import kernel, zeros
 
 _CELL = 8  # pixels
 _BINS = 9
@@ -24,7 +24,7 @@ def _unit(blocks: np.ndarray) -> np.ndarray:
 @kernel
 def _cell_histograms(image: np.ndarray, cosines: np.ndarray, sines: np.ndarray) -> np.ndarray:
     rows, columns = image.shape
-    cells = np.zeros((rows // _CELL, columns // _CELL, _BINS))
+    cells = zeros((rows // _CELL, columns // _CELL, _BINS), np.float64)
     for y in range(cells.shape[0] * _CELL):
         for x in range(cells.shape[1] * _CELL):
             dy = float(image[y + 1, x] - image[y - 1, x]) if 0 < y < rows - 1 else 0.0

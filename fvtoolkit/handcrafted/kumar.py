@@ -16,7 +16,7 @@ from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.handcrafted.map_scores import hamming_scores
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
 from fvtoolkit.kernels.filters import Bank, Rows, filter_row, make_bank, prepare_rows
-from fvtoolkit.kernels.jit import FLOATS, kernel, larger, load, splat, store
+from fvtoolkit.kernels.jit import FLOATS, empty, kernel, larger, load, splat, store
 
 ORIENTATIONS = 8
 SIGMA_PER_WAVELENGTH = 0.39  # a bandwidth of 1.5 octaves
@@ -151,7 +151,7 @@ def _strongest_valley(rows: Rows, bank: Bank, means: np.ndarray) -> np.ndarray:
     """Return each pixel's strongest response to a dark line over all orientations, at least 0."""
     responses = rows.responses
     stride = responses.shape[1]
-    strongest = np.empty((len(rows.padded), stride), np.float32)
+    strongest = empty((len(rows.padded), stride), np.float32)
     zero = splat(np.float32(0))
     for y in range(len(strongest)):
         filter_row(rows, bank, y)

@@ -13,6 +13,7 @@ from fvtoolkit.kernels.jit import (
     FLOATS,
     above,
     at_least,
+    empty,
     inline,
     kernel,
     larger,
@@ -23,6 +24,7 @@ from fvtoolkit.kernels.jit import (
     sqrt,
     store,
     where,
+    zeros,
 )
 
 _ROUNDING_NOISE = 1e-8
@@ -101,7 +103,7 @@ def centre_line_strength(image: np.ndarray, mask: np.ndarray, sigma: float) -> n
 
 def above_median(strength: np.ndarray) -> np.ndarray:
     """Mark the pixels that exceed the median of the positive values."""
-    positive = _positive_values(strength)
+    positive = _positive_values(strength.ravel())
     if not len(positive):
         return np.zeros(strength.shape, np.bool_)
     # No value lies between the two middle ones, so the lower is the same threshold as their mean.
@@ -127,11 +129,11 @@ def _score_valleys(rows: Rows, bank: Bank, mask: np.ndarray) -> np.ndarray:
     height, width = mask.shape
     responses = rows.responses
     stride = responses.shape[1]
-    votes = np.zeros((height, width + FLOATS), np.float32)
-    inside = np.zeros(stride, np.float32)
-    curvature = np.zeros((4, stride + FLOATS), np.float32)
+    votes = zeros((height, width + FLOATS), np.float32)
+    inside = zeros(stride, np.float32)
+    curvature = zeros((4, stride + FLOATS), np.float32)
     # For the current run on each vertical or diagonal line: its peak, the peak's row, its length.
-    runs = np.zeros((3, 3, height + stride + 2 * FLOATS), np.float32)
+    runs = zeros((3, 3, height + stride + 2 * FLOATS), np.float32)
     half, root_half = splat(np.float32(0.5)), splat(np.float32(0.5**0.5))
 
     for y in range(height):
@@ -149,12 +151,11 @@ def _score_valleys(rows: Rows, bank: Bank, mask: np.ndarray) -> np.ndarray:
             store(curvature, 3 * pitch + x, _curvature(fxx, fx, finger))
         _scan_along(curvature, width, y, votes)
         _scan_down(curvature, runs, width, y, votes)
-    curvature[:] = 0
-    _scan_down(curvature, runs, width, height, votes)
+    _scan_down(zeros(curvature.shape, np.float32), runs, width, height, votes)
     return votes
 
 
-@kernel
+@inline
 def _scan_along(curvature: np.ndarray, width: int, y: int, votes: np.ndarray) -> None:
     """Score the runs of positive curvature along row `y`."""
     floor, first = splat(np.float32(_ROUNDING_NOISE)), 3 * curvature.shape[1]
@@ -177,7 +178,7 @@ def _scan_along(curvature: np.ndarray, width: int, y: int, votes: np.ndarray) ->
             votes[y, at] += peak * np.float32(left + lane - start)
 
 
-@kernel
+@inline
 def _scan_down(
     curvature: np.ndarray, runs: np.ndarray, width: int, y: int, votes: np.ndarray
 ) -> None:
@@ -220,7 +221,7 @@ def _connect(votes: np.ndarray, width: int) -> np.ndarray:
     The image's borders are skipped, as in the MATLAB code.
     """
     height, pitch = votes.shape
-    strength = np.zeros((height, width), np.float32)
+    strength = zeros((height, width), np.float32)
     for y in range(2, height - 3):
         for x in range(2, width - 3, FLOATS):
             at, best = y * pitch + x, splat(np.float32(0))
@@ -235,9 +236,9 @@ def _connect(votes: np.ndarray, width: int) -> np.ndarray:
 
 @kernel
 def _positive_values(strength: np.ndarray) -> np.ndarray:
-    values = np.empty(strength.size + 1, np.float32)
+    values = empty(strength.size + 1, np.float32)
     count = np.uint64(0)
-    for value in strength.ravel():
+    for value in strength:
         values[count] = value
         count += np.uint64(value > 0)
     return values[:count]

@@ -21,6 +21,7 @@ from fvtoolkit.kernels.jit import (
     FLOATS,
     aligned_zeros,
     at_least,
+    empty,
     highest_lane,
     kernel,
     larger,
@@ -190,7 +191,7 @@ def _larger_eigenvalue(
 
 @kernel
 def _valley_values(curvature: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    values = np.empty(mask.size + 1, np.float32)
+    values = empty(mask.size + 1, np.float32)
     count = np.uint64(0)
     for y in range(len(mask)):
         for x in range(mask.shape[1]):

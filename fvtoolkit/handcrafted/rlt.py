@@ -10,7 +10,7 @@ from fvtoolkit.errors import InputError, require_within
 from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.handcrafted.lmc import above_median
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
-from fvtoolkit.kernels.jit import inline, kernel, lowest_bit
+from fvtoolkit.kernels.jit import inline, kernel, lowest_bit, zeros
 from fvtoolkit.preprocessing.enhancement import level_rows
 
 _STEPS = np.array([(dy, dx) for dx in (-1, 0, 1) for dy in (-1, 0, 1) if dy or dx])
@@ -182,7 +182,7 @@ def _walk(
     state: int,
     floor: np.float32,
 ) -> np.ndarray:
-    visits = np.zeros(len(levels), np.float32)
+    visits = zeros(len(levels), np.float32)
     # Only walks numbered above a pixel's entry may enter it, so nothing is reset between walks.
     last_walk = np.full(len(levels), walks, np.int32)
     for start in starts:

@@ -10,7 +10,7 @@ import numpy as np
 from fvtoolkit.core.method import Arrays, Method
 from fvtoolkit.core.records import Finger
 from fvtoolkit.core.settings import Role, within
-from fvtoolkit.kernels.jit import kernel
+from fvtoolkit.kernels.jit import empty, kernel
 from fvtoolkit.preprocessing.enhancement import blurred, enhanced_surface, level_rows
 from fvtoolkit.preprocessing.roi import ROI3_SHAPE
 
@@ -106,7 +106,7 @@ def agreeing_matches(
     cosines: np.ndarray, places: np.ndarray, others: np.ndarray, least_similarity: float
 ) -> float:
     """Count the matches that agree best on a displacement, each by how closely it agrees."""
-    shifts, count = np.empty((len(places), 2), np.float32), 0
+    shifts, count = empty((len(places), 2), np.float32), 0
     for one in range(len(places)):
         best, match = least_similarity, -1
         for other in range(len(others)):

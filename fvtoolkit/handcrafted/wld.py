@@ -10,7 +10,7 @@ from fvtoolkit.core.records import Finger
 from fvtoolkit.errors import require_within
 from fvtoolkit.handcrafted.inputs import image_and_mask
 from fvtoolkit.handcrafted.vein_maps import VeinMapMethod
-from fvtoolkit.kernels.jit import BYTES, above, at_least, kernel, load, splat, store, where
+from fvtoolkit.kernels.jit import BYTES, above, at_least, kernel, load, splat, store, where, zeros
 from fvtoolkit.preprocessing.enhancement import level_rows
 from fvtoolkit.storage.images import to_grey
 
@@ -124,7 +124,7 @@ def _detect(
 ) -> np.ndarray:
     """Mark the pixels with at least `min_brighter` neighbours brighter by over `threshold`."""
     height, width = mask.shape
-    flat = np.zeros(height * width + BYTES, np.uint8)
+    flat = zeros(height * width + BYTES, np.uint8)
     zero, one, white = splat(np.uint8(0)), splat(np.uint8(1)), splat(np.uint8(255))
     margin = splat(np.uint8(threshold))
     need_high, need_low = divmod(max(min_brighter, 0), 256)

@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fvtoolkit.kernels.jit import FLOATS, aligned_zeros, kernel, load, round_up, splat, store
+from fvtoolkit.kernels.jit import (
+    FLOATS,
+    aligned_zeros,
+    empty,
+    inline,
+    kernel,
+    load,
+    round_up,
+    splat,
+    store,
+)
 
 BLOCK = 4 * FLOATS  # four independent sums hide the latency of a multiply-add
 
@@ -70,7 +80,7 @@ def prepare_rows(image: np.ndarray, bank: Bank) -> Rows:
     return Rows(padded, between, aligned_zeros((len(bank.along), stride), np.float32), width)
 
 
-@kernel
+@inline
 def filter_row(rows: Rows, bank: Bank, y: int) -> None:
     """Write each filter's response on row `y` to `rows.responses`. Borders are replicated."""
     padded, between, responses, width = rows
@@ -120,7 +130,7 @@ def apply_bank(image: np.ndarray, bank: Bank) -> np.ndarray:
 
 @kernel
 def _collect(rows: Rows, bank: Bank) -> np.ndarray:
-    planes = np.empty((len(rows.responses), len(rows.padded), rows.width), np.float32)
+    planes = empty((len(rows.responses), len(rows.padded), rows.width), np.float32)
     for y in range(len(rows.padded)):
         filter_row(rows, bank, y)
         for index in range(len(planes)):

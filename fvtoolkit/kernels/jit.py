@@ -15,8 +15,17 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import caching, cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core import cgutils
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
+
+from fvtoolkit.kernels.compiler import Cache, Compiler
 
 BYTES = 64
 FLOATS = BYTES // 4
@@ -24,35 +33,49 @@ FLOATS = BYTES // 4
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class _Cache(caching.FunctionCache):
-    """Numba's disk cache, changed so that a damaged file or a full disk only causes recompiling."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except Exception:  # unpickling a damaged file can raise any error
-            try:
-                self.flush()
-            except OSError:
-                self.disable()
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk: the compiled kernel works all the same
-            super().save_overload(sig, data)
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Compiler,
+}
 
 
 def kernel(function: Function) -> Function:
-    """Compile as a serial function that releases the GIL and is cached on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})(function)
+    """Compile a serial function that Python calls. It releases the GIL and is cached on disk."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
-        compiled._cache = _Cache(function)
+        compiled._cache = Cache(function)
     return cast(Function, compiled)
 
 
 def inline(function: Function) -> Function:
-    """Compile a function so that it is inlined into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+    """Compile a function as part of the kernels that call it. It cannot allocate arrays."""
+    # Without Numba's run-time library it counts no references, which halves its code.
+    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
+def _allocator(cleared: bool) -> Any:
+    @intrinsic
+    def allocate(_: Any, shape: Any, dtype: Any) -> Any:
+        kind = types.Array(dtype.instance_type, getattr(shape, "count", 1), "C")
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            from numba.np import arrayobj  # slow to import, and needed only for compiling
+
+            sides = arrayobj._parse_shape(context, builder, shape, args[0])
+            array = arrayobj._empty_nd_impl(context, builder, kind, sides)
+            if cleared:
+                cgutils.memset(builder, array.data, builder.mul(array.itemsize, array.nitems), 0)
+            return array._getvalue()
+
+        return kind(shape, dtype), build
+
+    return allocate
+
+
+# In a kernel these do what NumPy's functions of the same names do, and compile far more quickly.
+empty, zeros = _allocator(cleared=False), _allocator(cleared=True)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
@@ -134,12 +157,23 @@ def splat(_: Any, scalar: Any) -> Any:
     vector = Vector(scalar)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
-        first = builder.insert_element(empty, args[0], ir.IntType(32)(0))
+        unset = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        first = builder.insert_element(unset, args[0], ir.IntType(32)(0))
         lanes = ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None)
-        return builder.shuffle_vector(first, empty, lanes)
+        return builder.shuffle_vector(first, unset, lanes)
 
     return vector(scalar), build
+
+
+@inline
+def broadcast(array: np.ndarray, index: int) -> Any:
+    """Return a vector with the number at a flat index of a contiguous array in every lane."""
+    return splat(array.flat[index])
+
+
+def _compare_lanes(builder: Any, symbol: str, vector: Vector, args: Any) -> Any:
+    floats = isinstance(vector.dtype, types.Float)
+    return (builder.fcmp_ordered if floats else builder.icmp_unsigned)(symbol, *args)
 
 
 def _bits_of(symbol: str) -> Any:
@@ -148,8 +182,7 @@ def _bits_of(symbol: str) -> Any:
     @intrinsic
     def compare(_: Any, left: Any, right: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            floats = isinstance(left.dtype, types.Float)
-            lanes = (builder.fcmp_ordered if floats else builder.icmp_unsigned)(symbol, *args)
+            lanes = _compare_lanes(builder, symbol, left, args)
             bits = builder.bitcast(lanes, ir.IntType(left.lanes))
             return builder.zext(bits, ir.IntType(64))
 
@@ -210,20 +243,15 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 def _define_operator(symbol: Any, for_integers: str, for_floats: str = "") -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            if isinstance(left.dtype, types.Float):
-                return getattr(builder, for_floats)(*args, flags=("contract",))
-            return getattr(builder, for_integers)(*args)
+    @type_callable(symbol)
+    def result_type(_: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Vector) and left == right else None
 
-        return left(left, left), build
-
-    @overload(symbol, jit_options={"forceinline": True}, strict=False)
-    def on_vectors(left: Any, right: Any) -> Any:
-        if isinstance(left, Vector) and left == right:
-            return lambda left, right: apply(left, right)
-        return None
+    @lower_builtin(symbol, Vector, Vector)
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(signature.return_type.dtype, types.Float):
+            return getattr(builder, for_floats)(*args, flags=("contract",))
+        return getattr(builder, for_integers)(*args)
 
 
 _define_operator(operator.add, "add", "fadd")
@@ -237,11 +265,15 @@ _define_operator(operator.lshift, "shl")
 _define_operator(operator.rshift, "lshr")
 
 
-@inline
-def larger(left: Any, right: Any) -> Any:
-    return where(above(left, right), left, right)
+def _extreme(symbol: str) -> Any:
+    @intrinsic
+    def choose(_: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.select(_compare_lanes(builder, symbol, left, args), *args)
+
+        return left(left, left), build
+
+    return choose
 
 
-@inline
-def smaller(left: Any, right: Any) -> Any:
-    return where(above(left, right), right, left)
+larger, smaller = _extreme(">"), _extreme("<")

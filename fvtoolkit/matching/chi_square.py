@@ -9,7 +9,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fvtoolkit.kernels.jit import FLOATS, aligned_zeros, kernel, load, smaller, splat, store
+from fvtoolkit.kernels.jit import (
+    FLOATS,
+    aligned_zeros,
+    empty,
+    kernel,
+    load,
+    smaller,
+    splat,
+    store,
+    zeros,
+)
 
 BITS = 6
 STEP = 4  # pixels between the shifts that are tried
@@ -53,7 +63,7 @@ def _histograms(maps: Sequence[np.ndarray], block: int, stride: int) -> np.ndarr
 def _count(codes: np.ndarray, span: int, stride: int, histograms: np.ndarray) -> None:
     """Fill `histograms` by counting in cells `stride` wide, and adding `span` x `span` of them."""
     rows, columns, types, _ = histograms.shape
-    cells = np.zeros((rows + span - 1, columns + span - 1, types, _BINS), np.float32)
+    cells = zeros((rows + span - 1, columns + span - 1, types, _BINS), np.float32)
     for kind in range(types):
         for y in range(len(cells) * stride):
             line, counts = codes[kind, y], cells[y // stride]
@@ -89,7 +99,7 @@ def _match(
     are computed together as (x + y) / (x * y).
     """
     _, rows, columns, types, _ = references.shape
-    depth, lanes = types * _BINS, np.empty(FLOATS, np.float32)
+    depth, lanes = types * _BINS, empty(FLOATS, np.float32)
     for index in np.flatnonzero(wanted):
         reference, best = references[index], 0.0
         for dy in range(-steps[0], steps[0] + 1):

@@ -45,7 +45,9 @@ class Correlator(NamedTuple):
     shift_columns: int
     row_bytes: int  # the size of one row of a window
     windows: np.ndarray  # the bit strings of the current probe
+    phases: np.ndarray  # at (p, y, i), the eight pixels of the probe's row y from column 8i + p on
     digits: np.ndarray  # the bit-sliced counters
+    lanes: np.ndarray  # the same memory, as 16-bit numbers
     carries: np.ndarray
     carry_offsets: np.ndarray
     counts: np.ndarray  # the result of `correlate`
@@ -61,19 +63,21 @@ def make_correlator(probe_shape: tuple[int, int, int], shifts: tuple[int, int]) 
     row_bytes = round_up(shifts[1], 8) // 8
     string = round_up(shifts[0] * row_bytes, BYTES)
     table = planes * (width - shifts[1] + 1) * height * row_bytes
+    digits = aligned_zeros((string // BYTES, _DIGITS, BYTES), np.uint8)
     return Correlator(
         *shifts,
         row_bytes,
         # The first string stays zero, so that lists of offsets can be padded with offset 0.
         windows=aligned_zeros((string + table + string + BYTES,), np.uint8),
-        digits=aligned_zeros((string // BYTES, _DIGITS, BYTES), np.uint8),
+        phases=np.zeros(8 * height * (width // 8 + 1) + row_bytes + BYTES, np.uint8),
+        digits=digits,
+        lanes=digits.view(np.uint16),
         carries=aligned_zeros((_GROUP + 1, BYTES), np.uint8),
         carry_offsets=np.arange(_GROUP, dtype=np.uint32) * np.uint32(BYTES),
         counts=aligned_zeros((8 * string + FLOATS,), np.float32),
     )
 
 
-@kernel
 def locate_pixels(
     correlator: Correlator, references: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -82,14 +86,20 @@ def locate_pixels(
     Return one array of byte offsets into `correlator.windows`, the index at which each reference
     starts in that array, and the number of set pixels in each reference.
     """
+    sizes = np.array([np.count_nonzero(each) for each in references], np.int64)
+    starts = np.r_[0, np.cumsum(-(-sizes // _GROUP) * _GROUP)]
+    offsets = np.zeros(starts[-1] + 1, np.uint32)
+    _write_offsets(correlator, references, starts, offsets)
+    return offsets, starts, sizes
+
+
+@kernel
+def _write_offsets(
+    correlator: Correlator, references: np.ndarray, starts: np.ndarray, offsets: np.ndarray
+) -> None:
     count, planes, height, width = references.shape
     probe_height = height + correlator.shift_rows - 1
     first = len(correlator.digits) * BYTES
-    starts, sizes = np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
-    for index in range(count):
-        sizes[index] = references[index].sum()
-        starts[index + 1] = starts[index] + (sizes[index] + _GROUP - 1) // _GROUP * _GROUP
-    offsets = np.zeros(starts[count] + 1, np.uint32)
     for index in range(count):
         at = np.uint64(starts[index])
         for plane in range(planes):
@@ -99,19 +109,16 @@ def locate_pixels(
                     offsets[at] = column + y * correlator.row_bytes
                     at += np.uint64(references[index, plane, y, x])
         offsets[at] = 0
-    return offsets, starts, sizes
 
 
-@kernel
+@inline
 def lay_out_probe(correlator: Correlator, probe: np.ndarray) -> None:
     """Store the windows of a probe of shape (planes, rows, columns) in the correlator."""
     planes, height, width = probe.shape
     row_bytes, windows = correlator.row_bytes, correlator.windows
     columns = width - correlator.shift_columns + 1
     first = len(correlator.digits) * BYTES
-    # phases[p, y, i] holds the eight pixels of row y from column 8i + p on.
-    pitch = width // 8 + 1
-    phases = np.zeros(8 * height * pitch + row_bytes + BYTES, np.uint8)
+    phases, pitch = correlator.phases, width // 8 + 1
     for plane in range(planes):
         for y in range(height):
             pixels = 0
@@ -135,17 +142,23 @@ def full_adder(total: int, first: int, second: int) -> tuple[int, int]:
 
 
 @inline
-def _add_four(
+def add_four(ones: int, twos: int, a: int, b: int, c: int, d: int) -> tuple[int, int, int]:
+    """Add four vectors to the two lowest digits of the counters, and return those and the carry."""
+    ones, first = full_adder(ones, a, b)
+    ones, second = full_adder(ones, c, d)
+    twos, carry = full_adder(twos, first, second)
+    return ones, twos, carry
+
+
+@inline
+def _add_windows(
     source: np.ndarray, base: int, offsets: np.ndarray, at: int, ones: int, twos: int
 ) -> tuple[int, int, int]:
     a = load(source, base + offsets[np.uint64(at)])
     b = load(source, base + offsets[np.uint64(at + 1)])
     c = load(source, base + offsets[np.uint64(at + 2)])
     d = load(source, base + offsets[np.uint64(at + 3)])
-    ones, first = full_adder(ones, a, b)
-    ones, second = full_adder(ones, c, d)
-    twos, carry = full_adder(twos, first, second)
-    return ones, twos, carry
+    return add_four(ones, twos, a, b, c, d)
 
 
 @inline
@@ -165,11 +178,11 @@ def _add_groups(
     fours, eights = load(digits, lowest + 2 * BYTES), load(digits, lowest + 3 * BYTES)
     for group in range(groups):
         at = start + group * _GROUP
-        ones, twos, a = _add_four(source, base, offsets, at, ones, twos)
-        ones, twos, b = _add_four(source, base, offsets, at + 4, ones, twos)
+        ones, twos, a = _add_windows(source, base, offsets, at, ones, twos)
+        ones, twos, b = _add_windows(source, base, offsets, at + 4, ones, twos)
         fours, first = full_adder(fours, a, b)
-        ones, twos, a = _add_four(source, base, offsets, at + 8, ones, twos)
-        ones, twos, b = _add_four(source, base, offsets, at + 12, ones, twos)
+        ones, twos, a = _add_windows(source, base, offsets, at + 8, ones, twos)
+        ones, twos, b = _add_windows(source, base, offsets, at + 12, ones, twos)
         fours, second = full_adder(fours, a, b)
         eights, carry = full_adder(eights, first, second)
         store(carries, (first_carry + group) * BYTES, carry)
@@ -179,14 +192,14 @@ def _add_groups(
     store(digits, lowest + 3 * BYTES, eights)
 
 
-@kernel
+@inline
 def correlate(correlator: Correlator, offsets: np.ndarray, start: int, size: int) -> None:
     """Count, at every shift, the set pixels that a reference shares with the laid-out probe.
 
     `offsets`, `start` and `size` come from `locate_pixels`. The count for the reference placed at
     row `y` and column `x` of the probe is written to `correlator.counts[y * 8 * row_bytes + x]`.
     """
-    _, _, _, windows, digits, carries, carry_offsets, counts = correlator
+    _, _, _, windows, _, digits, lanes, carries, carry_offsets, counts = correlator
     zero = splat(np.uint8(0))
     used = 8
     while size >> used:
@@ -214,7 +227,6 @@ def correlate(correlator: Correlator, offsets: np.ndarray, start: int, size: int
                 carry = bits & carry
 
     # Convert the bit-sliced counters to ordinary numbers.
-    lanes = digits.view(np.uint16)
     for part in range(len(digits)):
         for lane in range(0, BYTES // 2, 4):
             a = b = c = d = splat(np.float32(0))
@@ -229,7 +241,7 @@ def correlate(correlator: Correlator, offsets: np.ndarray, start: int, size: int
                 store(counts, (part * BYTES // 2 + lane + index) * FLOATS, total)
 
 
-@kernel
+@inline
 def highest_count(correlator: Correlator) -> tuple[float, int, int]:
     """Return the highest count, with its row and column.
 

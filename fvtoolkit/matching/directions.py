@@ -7,7 +7,7 @@ agreement of all overlapping cells at that shift.
 
 import numpy as np
 
-from fvtoolkit.kernels.jit import inline, kernel
+from fvtoolkit.kernels.jit import inline, kernel, zeros
 from fvtoolkit.matching.correlation import (
     Correlator,
     correlate,
@@ -97,7 +97,7 @@ def _match(
     tolerance: int,
     wanted: np.ndarray,
 ) -> np.ndarray:
-    scores, counts = np.zeros(wanted.shape), correlator.counts
+    scores, counts = zeros(wanted.shape, np.float64), correlator.counts
     for probe in range(len(probes)):
         lay_out_probe(correlator, heavy_cells[probe])
         for reference in range(len(references)):

@@ -29,6 +29,7 @@ from fvtoolkit.kernels.jit import (
     round_up,
     splat,
     sum_lanes,
+    zeros,
 )
 from fvtoolkit.matching.correlation import (
     Correlator,
@@ -226,8 +227,8 @@ def _match(
     )
     part_bits = planes * _ROWS * _PART
     cells, words = data.view(np.uint16), data.view(np.uint32)
-    offsets = np.zeros(_CELLS, np.uint32)
-    results = np.zeros((3, len(probes), len(spans)), np.float32)
+    offsets = zeros(_CELLS, np.uint32)
+    results = zeros((3, len(probes), len(spans)), np.float32)
     for probe in range(len(probes)):
         lay_out_probe(correlator, probes[probe])
         for reference in range(len(spans)):

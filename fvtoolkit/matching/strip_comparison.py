@@ -6,20 +6,22 @@ step from one part to the next has a penalty. Such a chain follows twist, bendin
 scale of up to an eighth. A vector holds one column of the probe at eight shifts along the finger.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fvtoolkit.kernels.jit import (
     aligned_zeros,
+    broadcast,
     count_ones,
     inline,
-    kernel,
     larger,
     load,
     splat,
     store,
 )
+from fvtoolkit.matching.correlation import add_four, full_adder
 from fvtoolkit.matching.strip_records import MOST_COLUMNS, PART, PLANES, ROWS
 
 _DOWN, _ALONG = 9, 16  # local shifts
@@ -62,16 +64,13 @@ def make_work() -> Work:
     )
 
 
-@kernel
 def place_probe(work: Work, words: np.ndarray) -> None:
     """Store the column words of a probe of 48 rows, with room for shifts on every side."""
     work.probe[:] = 0
-    for plane in range(PLANES + 1):
-        for x in range(words.shape[1]):
-            work.probe[plane, _MARGIN + x] = words[plane, x] << np.uint64(_TOP)
+    work.probe[:, _MARGIN : _MARGIN + words.shape[1]] = words << np.uint64(_TOP)
 
 
-@kernel
+@inline
 def compare(
     work: Work,
     probe_columns: int,
@@ -89,7 +88,9 @@ def compare(
     # Only the parts that can reach the probe are compared.
     start = min(max((-along - _ALONG // 2) // PART, 0), parts)
     stop = max(min((probe_columns - along + _ALONG // 2 + PART - 1) // PART, parts), start)
-    chains[start, :, _LANES:-_LANES] = _BASE
+    for dy in range(_DOWN):
+        for half in range(_LANES, _LANES + _ALONG, _LANES):
+            store(chains, (start * _DOWN + dy) * _CHAIN_PITCH + half, splat(np.uint64(_BASE)))
     for part in range(start, stop):
         for dy in range(_DOWN):
             top = -_TOP - (down + dy - _DOWN // 2)
@@ -103,7 +104,7 @@ def compare(
         )
         _extend_chains(chains, part, moved, surplus)
 
-    highest, y, x = np.int64(0), 0, 0
+    highest = y = x = np.int64(0)
     for dy in range(_DOWN):
         for dx in range(_ALONG):
             if np.int64(chains[stop, dy, _LANES + dx]) > highest:
@@ -114,7 +115,7 @@ def compare(
         if start <= part < stop:
             bits += PLANES * np.int64(shared[part, y, x])
             y, x = _step_back(chains, part, y, x)
-    return (highest - _BASE - CHANCE * bits) / np.sqrt((bits + PRIOR_BITS) * UNIT_BITS)
+    return (highest - _BASE - CHANCE * bits) / math.sqrt((bits + PRIOR_BITS) * UNIT_BITS)
 
 
 @inline
@@ -138,26 +139,36 @@ def _count_part(
     part: int,
     surplus: np.ndarray,
 ) -> None:
-    """Count at every local shift. Three shifts down share each load of the probe."""
-    for dy in range(0, _DOWN, 3):
+    """Count at every local shift. Carry-save adders leave one word in eight to be counted."""
+    zero = splat(np.uint64(0))
+    for dy in range(_DOWN):
         for half in range(0, _ALONG, _LANES):
-            cells_a = cells_b = cells_c = unlike_a = unlike_b = unlike_c = splat(np.uint64(0))
+            cells = ones = twos = fours = eights = zero
             for x in range(PART):
-                valid = load(probe, PLANES * _PITCH + left + half + x)
-                a, b = valid & splat(words[dy, PLANES, x]), valid & splat(words[dy + 1, PLANES, x])
-                c = valid & splat(words[dy + 2, PLANES, x])
-                cells_a, cells_b = cells_a + count_ones(a), cells_b + count_ones(b)
-                cells_c = cells_c + count_ones(c)
-                for plane in range(PLANES):
-                    signs = load(probe, plane * _PITCH + left + half + x)
-                    unlike_a = unlike_a + count_ones((signs ^ splat(words[dy, plane, x])) & a)
-                    unlike_b = unlike_b + count_ones((signs ^ splat(words[dy + 1, plane, x])) & b)
-                    unlike_c = unlike_c + count_ones((signs ^ splat(words[dy + 2, plane, x])) & c)
-            counts = (cells_a, unlike_a), (cells_b, unlike_b), (cells_c, unlike_c)
-            for row, (cells, unlike) in enumerate(counts):
-                at = (dy + row) * _ALONG + half
-                store(shared, part * _DOWN * _ALONG + at, cells)
-                store(surplus, at, cells * splat(np.uint64(PLANES)) - unlike - unlike)
+                at, own = left + half + x, dy * (PLANES + 1) * PART + x
+                valid = load(probe, PLANES * _PITCH + at) & broadcast(words, PLANES * PART + own)
+                ones, twos, first = _add_planes(probe, at, words, own, valid, ones, twos)
+                at, own = at + 4 * _PITCH, own + 4 * PART
+                ones, twos, second = _add_planes(probe, at, words, own, valid, ones, twos)
+                fours, carry = full_adder(fours, first, second)
+                cells, eights = cells + count_ones(valid), eights + count_ones(carry)
+            unlike = eights + eights + count_ones(fours)
+            unlike = unlike + unlike + count_ones(twos)
+            unlike = unlike + unlike + count_ones(ones)
+            store(shared, (part * _DOWN + dy) * _ALONG + half, cells)
+            store(surplus, dy * _ALONG + half, cells * splat(np.uint64(PLANES)) - unlike - unlike)
+
+
+@inline
+def _add_planes(
+    probe: np.ndarray, at: int, words: np.ndarray, own: int, valid: int, ones: int, twos: int
+) -> tuple[int, int, int]:
+    """Add the valid bits in which four planes of one column differ. Give the carry last."""
+    a = (load(probe, at) ^ broadcast(words, own)) & valid
+    b = (load(probe, at + _PITCH) ^ broadcast(words, own + PART)) & valid
+    c = (load(probe, at + 2 * _PITCH) ^ broadcast(words, own + 2 * PART)) & valid
+    d = (load(probe, at + 3 * _PITCH) ^ broadcast(words, own + 3 * PART)) & valid
+    return add_four(ones, twos, a, b, c, d)
 
 
 @inline

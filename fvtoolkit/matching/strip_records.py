@@ -13,11 +13,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from fvtoolkit.core.template import PackedTemplates
 from fvtoolkit.errors import InputError
-from fvtoolkit.kernels.jit import BYTES, inline, kernel
+from fvtoolkit.kernels.jit import BYTES, empty, inline, kernel, zeros
 
 PLANES = 8
 ROWS, MOST_ROWS, MOST_COLUMNS = 48, 96, 128
@@ -72,7 +71,7 @@ def checked_arrays(code: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarr
     return signs, valid
 
 
-@register_jitable
+@inline
 def _fits(rows: int, columns: int) -> bool:
     return ROWS <= rows <= MOST_ROWS and 2 <= columns <= MOST_COLUMNS and (rows | columns) % 2 == 0
 
@@ -81,9 +80,7 @@ def _fits(rows: int, columns: int) -> bool:
 def column_words(signs: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give the bits of each column, as (bands of 64 rows, planes + 1, padded columns)."""
     rows, columns = valid.shape
-    words = np.zeros(
-        ((rows + 63) // 64, PLANES + 1, (columns + PART - 1) // PART * PART), np.uint64
-    )
+    words = zeros(((rows + 63) // 64, PLANES + 1, (columns + PART - 1) // PART * PART), np.uint64)
     for plane in range(PLANES + 1):
         bits = valid if plane == PLANES else signs[plane]
         for y in range(rows):
@@ -97,9 +94,9 @@ def column_words(signs: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def pooled(signs: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Halve the resolution, with the weights 1, 3, 3, 1 on both axes. Invalid cells count as 0."""
     rows, columns = valid.shape
-    result = np.empty((PLANES, rows // 2, columns // 2), np.int16)
-    values = np.zeros((rows + 2, columns + BYTES), np.int16)
-    line = np.zeros(columns + 2, np.int16)
+    result = empty((PLANES, rows // 2, columns // 2), np.int16)
+    values = zeros((rows + 2, columns + BYTES), np.int16)
+    line = zeros(columns + 2, np.int16)
     for plane in range(PLANES):
         for y in range(rows):
             for x in range(columns):
@@ -118,9 +115,9 @@ def pooled(signs: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def _choose_anchors(planes: np.ndarray, anchors: np.ndarray) -> int:
     """Write the anchors, and return their number, which is a multiple of 16."""
     _, rows, columns = planes.shape
-    pairs = np.empty((rows * columns, 2), np.uint16)
-    strengths = np.empty(rows * columns, np.int64)
-    starts = np.zeros(2 * _STRONGEST + 2, np.int64)
+    pairs = empty((rows * columns, 2), np.uint16)
+    strengths = empty(rows * columns, np.int64)
+    starts = zeros(2 * _STRONGEST + 2, np.int64)
     for y in range(rows):
         for x in range(columns):
             highest, lowest = -(1 << 16), 1 << 16
@@ -136,7 +133,8 @@ def _choose_anchors(planes: np.ndarray, anchors: np.ndarray) -> int:
             strengths[cell] += strengths[cell] * ((x + y) & 1)
             starts[2 * _STRONGEST - strengths[cell] + 1] += 1
     useful = min(2 * (len(pairs) - starts[-1]), len(anchors)) // 16 * 16
-    starts = np.cumsum(starts)
+    for rank in range(1, len(starts)):
+        starts[rank] += starts[rank - 1]
     for cell in range(len(pairs)):
         rank = 2 * _STRONGEST - strengths[cell]
         at = 2 * starts[rank]

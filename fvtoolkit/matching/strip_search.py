@@ -5,6 +5,7 @@ shift along it that leaves enough overlap. One 512-bit vector holds a probe's bi
 at 16 x 32 shifts, and such vectors are added with the bit-sliced counters of `correlation.py`.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from fvtoolkit.kernels.jit import (
     above,
     aligned_zeros,
     at_least,
+    empty,
     highest_unsigned,
     inline,
     kernel,
@@ -24,8 +26,9 @@ from fvtoolkit.kernels.jit import (
     splat,
     store,
     where,
+    zeros,
 )
-from fvtoolkit.matching.correlation import full_adder
+from fvtoolkit.matching.correlation import add_four, full_adder
 from fvtoolkit.matching.strip_records import (
     ANCHORS,
     HEADER,
@@ -82,9 +85,8 @@ def make_search() -> Search:
 @kernel
 def lay_out_probe(search: Search, planes: np.ndarray) -> None:
     """Store the signs of a pooled probe, for every row that a reference can have."""
-    words = np.zeros(MOST_COLUMNS // 2, np.uint64)
     for plane in range(PLANES):
-        words[:] = 0
+        words = zeros(MOST_COLUMNS // 2, np.uint64)
         for y in range(ROWS // 2):
             for x in range(planes.shape[2]):
                 words[x] |= np.uint64(planes[plane, y, x] > 0) << np.uint64(y + 32)
@@ -106,10 +108,7 @@ def _add_pairs(
     b = load(table, base + offsets[np.uint64(at + 1)]) ^ every
     c = load(table, base + offsets[np.uint64(at + 2)])
     d = load(table, base + offsets[np.uint64(at + 3)]) ^ every
-    ones, first = full_adder(ones, a, b)
-    ones, second = full_adder(ones, c, d)
-    twos, carry = full_adder(twos, first, second)
-    return ones, twos, carry
+    return add_four(ones, twos, a, b, c, d)
 
 
 @inline
@@ -164,7 +163,7 @@ def skim(
     The unit is the standard deviation that the count would have if the bits were independent.
     """
     table, offsets, digits = state.table, state.offsets, state.digits
-    scores, zero = np.empty(len(spans), np.float32), splat(np.uint32(0))
+    scores, zero = empty(len(spans), np.float32), splat(np.uint32(0))
     for index in range(len(spans)):
         ahead = spans[min(index + 2, len(spans) - 1), 0] // 2
         for at in range(ahead, ahead + HEADER + most, BYTES // 2):
@@ -185,11 +184,11 @@ def skim(
                 leaders = where(-np.int64(found), both, leaders)
                 highest = 2 * highest + found
             best = max(best, highest)
-        scores[index] = (2 * best - anchors) / np.sqrt(max(anchors, 1))
+        scores[index] = (2 * best - anchors) / math.sqrt(max(anchors, 1))
     return scores
 
 
-@kernel
+@inline
 def search(state: Search, probe_columns: int, numbers: np.ndarray, at: int) -> None:
     """Fill `peaks` with how well all anchors of the record at `numbers[at]` fit at each shift."""
     table, offsets, digits, peaks, across_weights, along_weights = state
@@ -211,7 +210,7 @@ def search(state: Search, probe_columns: int, numbers: np.ndarray, at: int) -> N
             store(peaks, (start + lane) * ACROSS, (larger(total, chance) - chance) * across * along)
 
 
-@kernel
+@inline
 def take_peak(state: Search, probe_columns: int, rows: int, columns: int) -> tuple[int, int]:
     """Give the highest peak's shift down and along, in cells, and clear it and its surroundings.
 
@@ -225,5 +224,6 @@ def take_peak(state: Search, probe_columns: int, rows: int, columns: int) -> tup
     while not at_least(load(peaks, line * ACROSS), height):
         line += 1
     lane = lowest_bit(at_least(load(peaks, line * ACROSS), height))
-    peaks[max(line - 3, 0) : line + 4, max(lane - 1, 0) : lane + 2] = 0
+    for at in range(max(line - 3, 0) * ACROSS, min(line + 4, len(peaks)) * ACROSS, ACROSS):
+        store(peaks, at, where(7 << lane >> 1, splat(np.uint16(0)), load(peaks, at)))
     return 2 * (lane - ACROSS // 2 + ROWS // 4 - rows // 4), 2 * (lowest + line)

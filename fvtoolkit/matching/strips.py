@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fvtoolkit.core.template import PackedTemplates
-from fvtoolkit.kernels.jit import kernel
+from fvtoolkit.kernels.jit import BYTES, kernel, load, store
 from fvtoolkit.matching.strip_comparison import Work, compare, make_work, place_probe
 from fvtoolkit.matching.strip_records import (
     ANCHORS,
@@ -99,7 +99,6 @@ def _windows(probe: Code) -> list[tuple[int, np.ndarray, np.ndarray]]:
     ]
 
 
-@kernel
 def _match(
     state: Search,
     work: Work,
@@ -110,10 +109,25 @@ def _match(
 ) -> np.ndarray:
     lay_out_probe(state, pooled(signs, valid))
     place_probe(work, column_words(signs, valid)[0])
-    numbers, words, probe_columns = data.view(np.uint16), data.view(np.uint64), valid.shape[1]
     scores = np.full(len(spans), -np.inf, np.float32)
-    for index, (start, stop) in enumerate(spans):
-        rows, columns = record_size(numbers, start, stop)
+    records = data.view(np.uint16), data.view(np.uint64)
+    _score_placements(state, work, valid.shape[1], *records, spans, scores)
+    return scores
+
+
+@kernel
+def _score_placements(
+    state: Search,
+    work: Work,
+    probe_columns: int,
+    numbers: np.ndarray,
+    words: np.ndarray,
+    spans: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    for index in range(len(spans)):
+        start = spans[index, 0]
+        rows, columns = record_size(numbers, start, spans[index, 1])
         search(state, probe_columns // 2, numbers, start // 2)
         first = (start + 2 * (HEADER + ANCHORS)) // 8
         for _ in range(_PLACEMENTS):
@@ -121,6 +135,5 @@ def _match(
             score = compare(work, probe_columns, words, first, rows, columns, down, along)
             if score > scores[index]:
                 scores[index] = score
-                for at in range(work.path.size):
-                    work.best_path.flat[at] = work.path.flat[at]
-    return scores
+                for at in range(0, work.path.size, BYTES // 8):
+                    store(work.best_path, at, load(work.path, at))

@@ -5,7 +5,7 @@ Both take boolean stacks of shape (maps, 1, rows, columns), which the caller has
 
 import numpy as np
 
-from fvtoolkit.kernels.jit import inline, kernel
+from fvtoolkit.kernels.jit import inline, kernel, zeros
 from fvtoolkit.matching.correlation import (
     Correlator,
     correlate,
@@ -58,7 +58,7 @@ def match_hamming(
 @kernel
 def _integral(veins: np.ndarray) -> np.ndarray:
     """Return the integral image, from which `_box` gets the sum over any rectangle."""
-    sums = np.zeros((len(veins) + 1, veins.shape[1] + 1), np.int32)
+    sums = zeros((len(veins) + 1, veins.shape[1] + 1), np.int32)
     for y in range(len(veins)):
         row = 0
         for x in range(veins.shape[1]):
@@ -83,7 +83,7 @@ def _miura(
 ) -> np.ndarray:
     height = probes.shape[2] - correlator.shift_rows + 1
     width = probes.shape[3] - correlator.shift_columns + 1
-    scores = np.zeros(wanted.shape)
+    scores = zeros(wanted.shape, np.float64)
     for probe in range(len(probes)):
         lay_out_probe(correlator, probes[probe])
         sums = _integral(probes[probe, 0])
@@ -103,7 +103,7 @@ def _overlap_counts(correlator: Correlator, maps: np.ndarray, side: int) -> np.n
     `side` is 1 for probes and -1 for references, which move in opposite directions.
     """
     count, _, height, width = maps.shape
-    totals = np.zeros((count, len(correlator.counts)), np.float32)
+    totals = zeros((count, len(correlator.counts)), np.float32)
     for index in range(count):
         sums = _integral(maps[index, 0])
         for y in range(correlator.shift_rows):
@@ -127,7 +127,7 @@ def _hamming(
     reference_counts: np.ndarray,
     area: np.ndarray,
 ) -> np.ndarray:
-    scores, counts = np.zeros(wanted.shape), correlator.counts
+    scores, counts = zeros(wanted.shape, np.float64), correlator.counts
     for probe in range(len(probes)):
         lay_out_probe(correlator, probes[probe])
         if probe_counts[probe].max() == 0:  # a map without veins must not match on background alone

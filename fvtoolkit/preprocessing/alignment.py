@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from fvtoolkit.core.records import Finger, FingerBoundary
-from fvtoolkit.kernels.jit import kernel
+from fvtoolkit.kernels.jit import kernel, zeros
 from fvtoolkit.preprocessing.frames import across_axis, make_frame
 from fvtoolkit.preprocessing.orientation import points_back
 from fvtoolkit.preprocessing.refine import Outline
@@ -61,7 +61,7 @@ def _by_column(
 
     Return their rows, and how many rows each lies outside the capture's `borders`.
     """
-    rows, hidden = np.zeros((2, right - left), np.float32), np.zeros((2, right - left), np.float32)
+    rows, hidden = zeros((2, right - left), np.float32), zeros((2, right - left), np.float32)
     for side in range(2):
         points, at = edges[side], 0
         for column in range(left, right):

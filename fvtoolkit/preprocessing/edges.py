@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fvtoolkit.kernels.jit import inline, kernel
+from fvtoolkit.kernels.jit import inline, kernel, zeros
 
 _MOST_HIDDEN = 0.45  # the largest share of the finger's width that may be outside the image
 _NARROWEST = 0.35  # the shaft ends where its width falls to this share of the greatest
@@ -31,7 +31,11 @@ def trace(
     outside the image by the `hidden` share of the finger's width.
     """
     count, rows = shaft.shape
-    edges, sharpness, widths = np.zeros((2, count)), np.zeros((2, count)), np.zeros(count)
+    edges, sharpness, widths = (
+        zeros((2, count), np.float64),
+        zeros((2, count), np.float64),
+        zeros(count, np.float64),
+    )
     for x in range(count):
         odds, best, total, start, first, last = shaft[x], 0.0, 0.0, 0, 0, 0
         for y in range(rows):
@@ -84,7 +88,7 @@ def snap(
     edges: np.ndarray, sharpness: np.ndarray, image: np.ndarray, to_image: np.ndarray, step: float
 ) -> None:
     """Move each visible edge, in place, to the steepest nearby gradient of the full-size image."""
-    greys, nearness = np.zeros(2 * _SNAP_REACH + 1), np.zeros(2 * _SNAP_REACH + 1)
+    greys, nearness = zeros(2 * _SNAP_REACH + 1, np.float64), zeros(2 * _SNAP_REACH + 1, np.float64)
     for index in range(len(greys)):
         nearness[index] = math.exp(-0.5 * ((index - _SNAP_REACH) / _SNAP_SPREAD) ** 2)
     for side in range(2):
@@ -119,26 +123,25 @@ def smooth(edge: np.ndarray, sharpness: np.ndarray, tolerance: float) -> np.ndar
     The curve minimises the squared distances, weighted by sharpness, plus a penalty on its second
     differences. A point that lies `tolerance` from the first fit has half weight in the second.
     """
-    curve = np.zeros(len(edge))
+    curve = zeros(len(edge) + 2, np.float64)
     for fit in range(len(_STIFFNESS)):
         # bands[x] holds row x of the symmetric matrix: the diagonal and the two entries after it.
-        bands = np.zeros((len(edge) + 2, 3))
-        sums = np.zeros(len(edge) + 2)
+        bands = zeros((len(edge) + 2, 3), np.float64)
         for x in range(len(edge)):
             miss = (curve[x] - edge[x]) / tolerance if fit else 0.0
             bands[x, 0] = (sharpness[x] + _LEAST_WEIGHT) / (1 + miss * miss)
-            sums[x] = bands[x, 0] * edge[x]
+            curve[x] = bands[x, 0] * edge[x]
         for x in range(len(edge) - 2):
             for one in range(3):
                 for other in range(one, 3):
                     taps = _SECOND_DIFFERENCE[one] * _SECOND_DIFFERENCE[other]
                     bands[x + one, other - one] += _STIFFNESS[fit] * taps
-        curve = _solve_banded(bands, sums)
-    return curve
+        _solve_banded(bands, curve)
+    return curve[:-2]
 
 
 @inline
-def _solve_banded(bands: np.ndarray, sums: np.ndarray) -> np.ndarray:
+def _solve_banded(bands: np.ndarray, sums: np.ndarray) -> None:
     """Solve the system by Gaussian elimination in place. Both arrays end in two rows of zeros."""
     count = len(sums) - 2
     for x in range(count):
@@ -149,4 +152,3 @@ def _solve_banded(bands: np.ndarray, sums: np.ndarray) -> np.ndarray:
                 bands[x + below, place - below] -= factor * bands[x, place]
     for x in range(count - 1, -1, -1):
         sums[x] = (sums[x] - bands[x, 1] * sums[x + 1] - bands[x, 2] * sums[x + 2]) / bands[x, 0]
-    return sums[:count]

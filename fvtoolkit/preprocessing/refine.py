@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fvtoolkit.errors import CaptureError, Failure
-from fvtoolkit.kernels.jit import kernel
+from fvtoolkit.kernels.jit import kernel, zeros
 from fvtoolkit.preprocessing.coarse import Detection
 from fvtoolkit.preprocessing.edges import shaft_ends, smooth, snap, trace
 from fvtoolkit.preprocessing.frames import Frame, across_axis, make_frame
@@ -105,7 +105,7 @@ def _points(
     The image's border cuts a tilted finger at a slant. A section is therefore kept only if both
     its points lie between `ends` on the axis `along`, unless that would drop half of the sections.
     """
-    points = np.zeros((2, rows.shape[1], 2))
+    points = zeros((2, rows.shape[1], 2), np.float64)
     start, stop = last, first
     for section in range(first, last):
         # The first and last points lie at the outer limits of their sections.

@@ -8,7 +8,7 @@ import numpy as np
 
 from fvtoolkit.core.records import FingerBoundary
 from fvtoolkit.errors import unknown
-from fvtoolkit.kernels.jit import kernel
+from fvtoolkit.kernels.jit import empty, kernel
 from fvtoolkit.preprocessing.frames import shrink
 
 ROI3_SHAPE = (100, 200)
@@ -120,7 +120,7 @@ def _sample_points(
     reduction: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     columns = len(places)
-    along, centre, radius = np.empty((3, columns), np.float32)
+    along, centre, radius = empty((3, columns), np.float32)
     for column in range(columns):
         at = min(max(places[column], 0), len(top) - 1)
         before, after, share = int(at), min(int(at) + 1, len(top) - 1), at % 1
@@ -129,8 +129,8 @@ def _sample_points(
         along[column] = (left + at + 0.5) / reduction - 0.5
         centre[column] = ((upper + lower) / 2 + 0.5) / reduction - 0.5
         radius[column] = (lower - upper) / 2 / reduction
-    x = np.empty((len(heights), columns), np.float32)
-    y = np.empty((len(heights), columns), np.float32)
+    x = empty((len(heights), columns), np.float32)
+    y = empty((len(heights), columns), np.float32)
     for row in range(len(heights)):
         for column in range(columns):
             x[row, column] = along[column]

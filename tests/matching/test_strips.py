@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import fvtoolkit as fv
 from fvtoolkit.core.template import PackedTemplates
+from fvtoolkit.kernels.jit import kernel
 from fvtoolkit.matching import strip_comparison, strip_search
 from fvtoolkit.matching.strip_merging import merge_strips
 from fvtoolkit.matching.strip_records import (
@@ -83,7 +84,7 @@ def test_the_coarse_search_equals_the_slow_version(size, most):
 
     state = strip_search.make_search()
     strip_search.lay_out_probe(state, pooled(probe["signs"], probe["valid"]))
-    strip_search.search(state, lengths[0], packed.data.view(np.uint16), 0)
+    kernel(strip_search.search)(state, lengths[0], packed.data.view(np.uint16), 0)
     lowest, count = strip_search._shifts(*lengths, 9)
     surplus = slow_strips.anchor_surplus(probe, reference, ANCHORS, range(lowest, lowest + count))
     weights = state.peaks[:count][surplus > 0] / (surplus[surplus > 0] / 2)
@@ -98,7 +99,7 @@ def test_the_fine_comparison_finds_the_best_chain_at_any_placement(size, down, a
     along = along * (size[0] + size[2]) // 280
     work, words = strip_comparison.make_work(), pack_strips([reference]).data.view(np.uint64)
     strip_comparison.place_probe(work, column_words(probe["signs"], probe["valid"])[0])
-    found = strip_comparison.compare(
+    found = kernel(strip_comparison.compare)(
         work, size[0], words, (HEADER + ANCHORS) // 4, *size[1:3], down, along
     )
     value, expected = slow_strips.chain_score(probe, reference, *work.path[: -(-size[2] // 8)].T)

@@ -1,0 +1,80 @@
+"""Changes to how Numba compiles and caches the kernels, which shorten every start.
+
+They rest on Numba's internals, and apply only while one of the toolkit's own kernels is compiled.
+"""
+
+import contextlib
+import functools
+from pathlib import Path
+from typing import Any
+
+from numba.core import caching, codegen, compiler
+from numba.core.runtime import rtsys
+
+_WRAPPER = "_ZN7cpython"  # how the name of a function that Python can call begins
+_PACKAGES_WITH_KERNELS = "handcrafted", "kernels", "matching", "preprocessing", "subspace"
+
+
+class Cache(caching.FunctionCache):
+    """Numba's disk cache. A damaged file or a full disk only causes recompiling."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        # Numba watches only the kernel's own file, but a kernel holds code from others too.
+        self._cache_file._source_stamp = self._cache_file._source_stamp, _last_change()
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import all that it needs for compiling, which takes much longer.
+        rtsys.initialize(target_context)
+        try:
+            return self._load_overload(sig, target_context)
+        except Exception:  # unpickling a damaged file can raise any error
+            try:
+                self.flush()
+            except OSError:
+                self.disable()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk: the compiled kernel works all the same
+            super().save_overload(sig, data)
+
+
+@functools.cache
+def _last_change() -> float:
+    folders = (Path(__file__).parents[1] / name for name in _PACKAGES_WITH_KERNELS)
+    return max(file.stat().st_mtime for folder in folders for file in folder.glob("*.py"))
+
+
+class Compiler(compiler.Compiler):
+    """Compiles a kernel, and all that it calls, into libraries of the class `_Library`."""
+
+    def compile_extra(self, func: Any) -> Any:
+        generator = self.state.targetctx.codegen()
+        usual, generator._library_class = generator._library_class, _Library
+        try:
+            return super().compile_extra(func)
+        finally:
+            generator._library_class = usual
+
+
+class _Library(codegen.JITCodeLibrary):
+    """The code of one function. It is optimised and assembled only if Python can call it.
+
+    Any other function is copied into its callers, and goes through both steps as part of them.
+    """
+
+    def _is_called_from_python(self) -> bool:
+        return any(each.name.startswith(_WRAPPER) for each in self._final_module.functions)
+
+    def _optimize_final_module(self) -> None:
+        if self._is_called_from_python():
+            super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        if not self._is_called_from_python():
+            self._finalized = True
+            self._get_module_for_linking()  # which keeps a copy for the callers
+            for function in self.get_defined_functions():
+                function.linkage = "available_externally"
+        super()._finalize_final_module()
