@@ -90,11 +90,12 @@ def make_runner(jobs: int | None, scheduler: str | None = None) -> "Runner":
 
     import cv2
 
-    from fvtoolkit.execution.cluster import connect
     from fvtoolkit.pipeline.parallel import Runner
 
     cv2.setNumThreads(1)  # the runner already processes one image on each core
     if scheduler:
+        from fvtoolkit.execution.cluster import connect
+
         with connect(scheduler):  # a wrong address fails before anything is changed
             pass
     return Runner(jobs, progress=True, scheduler=scheduler)

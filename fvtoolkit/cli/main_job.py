@@ -75,6 +75,8 @@ def preprocess(
     recognised layout; failing that, each folder is one finger. A rerun keeps the workspace's
     earlier options unless you give others.
     """
+    runner = common.make_runner(jobs, scheduler)
+
     from fvtoolkit.data.labels import WORKSPACE_MARKER, label_images
     from fvtoolkit.pipeline.preparation import preprocess_folder
     from fvtoolkit.pipeline.sheets import write_sheets
@@ -102,7 +104,6 @@ def preprocess(
     if unmatched:
         say(f"Left out {counted(len(unmatched), 'other image')}, such as {unmatched[0]!r}.")
 
-    runner = common.make_runner(jobs, scheduler)
     workspace, new = preprocess_folder(
         raw,
         out,

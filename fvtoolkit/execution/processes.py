@@ -7,9 +7,8 @@ import multiprocessing
 import os
 import queue
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
 from typing import Any
-
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from fvtoolkit.errors import FingerVeinError
 
@@ -26,6 +25,13 @@ _ONE_THREAD = {
 _FIRST_PROCESS = os.getpid()
 
 
+def usable_cores() -> int:
+    """Count the cores that this process may use, within any quota of its container."""
+    import joblib  # slow to import
+
+    return int(joblib.cpu_count())
+
+
 def may_start_processes() -> bool:
     """Return False in a forked child or another program's worker, whose parent uses the cores."""
     return os.getpid() == _FIRST_PROCESS and not multiprocessing.parent_process()
@@ -35,6 +41,8 @@ class ProcessPool:
     """A pool that accepts up to `places` calls at once, each made from a separate thread."""
 
     def __init__(self, cores: int) -> None:
+        from joblib.externals.loky import ProcessPoolExecutor
+
         self._workers = ProcessPoolExecutor(cores - 1, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
         self.places = 1 + _CALLS_PER_WORKER * (cores - 1)
         # Each free place is True if its call runs in this process, and False if in a worker.
@@ -49,7 +57,7 @@ class ProcessPool:
             if here:
                 return function(*arguments)
             return self._workers.submit(function, *arguments).result()
-        except BrokenProcessPool as error:
+        except BrokenExecutor as error:
             raise FingerVeinError(
                 "A worker process has died, perhaps from lack of memory. To continue, run the "
                 "command again with fewer --jobs."

@@ -10,11 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import joblib
 from threadpoolctl import threadpool_limits
 
-from fvtoolkit.execution.cluster import connect
-from fvtoolkit.execution.processes import ProcessPool, may_start_processes
+from fvtoolkit.execution.processes import ProcessPool, may_start_processes, usable_cores
 from fvtoolkit.execution.threads import map_in_order
 
 Item = TypeVar("Item")
@@ -60,12 +58,14 @@ class Runner:
         """
         if not count:
             return
-        threads = min(self.jobs or joblib.cpu_count(), count)
+        threads = min(self.jobs or usable_cores(), count)
         # The threads are joined last: some wait for a worker until its pool or cluster is closed.
         with contextlib.ExitStack() as last, contextlib.ExitStack() as first:
             # The tasks fill the cores, and BLAS rounds differently on more threads.
             last.enter_context(threadpool_limits(1, "blas"))
             if self.scheduler:
+                from fvtoolkit.execution.cluster import connect
+
                 cluster = first.enter_context(connect(self.scheduler))
                 function = functools.partial(cluster.call, function)
                 threads = _TASKS_PER_CLUSTER_THREAD * cluster.threads

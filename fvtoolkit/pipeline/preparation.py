@@ -180,7 +180,7 @@ def _process(
 def _process_batch(
     token: Path, images: Sequence[tuple[Path, bool, str, str | None, Path | None]], cropped: bool
 ) -> list[bytes]:
-    outcomes = []
+    outcomes, folder = [], token.parent
     for path, exists, name, tip, given in images:
         if exists and not fingerprint(path):  # it must not be recorded as a missing capture
             raise StorageError(
@@ -197,7 +197,7 @@ def _process_batch(
         for kind, picture in zip(PICTURES, pictures, strict=True):
             # Deflating grey images would take as long as all the rest, to save two thirds.
             content = encode_png(picture, compress=kind == "masks")
-            write_bytes(token.parent.joinpath(kind, name), content)
+            write_bytes(f"{folder}/{kind}/{name}", content)
         outcomes.append(Outcome(OK, "", finger.shaft, finger.quality, finger.digest))
     return [outcome.to_bytes() for outcome in outcomes]
 

@@ -1,6 +1,7 @@
 """From a raw capture to a `Finger`, in the four steps of the VPCFormer paper."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -115,4 +116,14 @@ def restore_finger(
         raise InputError(
             f"The finger does not fit an ROI1 of shape {roi1.shape}. Preprocess again."
         )
-    return Finger(roi1, unroll(roi1, shaft, "flat"), shaft, quality, digest, preprocessing)
+    finger = _RestoredFinger(roi1, roi1, shaft, quality, digest, preprocessing)
+    del vars(finger)["roi3"]
+    return finger
+
+
+class _RestoredFinger(Finger):
+    """A finger whose ROI3 is computed when it is first read, since few methods read it."""
+
+    @functools.cached_property
+    def roi3(self) -> np.ndarray:  # type: ignore[override]
+        return unroll(self.roi1, self.shaft, "flat")

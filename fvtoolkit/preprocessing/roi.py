@@ -83,8 +83,8 @@ def unroll_columns(
     """Do what `unroll` does, at the given columns, which count from the start of the shaft."""
     if surface not in SURFACES:
         raise unknown("surface", surface, SURFACES)
-    step = min(len(shaft.top) / len(columns), float(np.mean(shaft.bottom - shaft.top)) / rows)
-    small, reduction = shrink(roi1, 1.3 * step)
+    width = float((shaft.bottom - shaft.top).sum()) / len(shaft.top)
+    small, reduction = shrink(roi1, 1.3 * min(len(shaft.top) / len(columns), width / rows))
     heights = _heights(SURFACES[surface], rows)
     x, y = _sample_points(shaft.left, shaft.top, shaft.bottom, heights, columns, reduction)
     source = small.astype(dtype, copy=False)

@@ -3,6 +3,7 @@
 import io
 import zlib
 from collections.abc import Iterator, Sequence
+from statistics import NormalDist
 from typing import Any
 
 import matplotlib
@@ -10,7 +11,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from scipy.special import ndtri
 
 from fvtoolkit.evaluation.results import CURVE_FMRS, FUSED, RANKS, REJECTED, Result
 from fvtoolkit.registry import BUILT_IN_NAMES, DEFAULT_METHODS
@@ -39,6 +39,7 @@ _COLOURS = (
 )
 _DASHES: list[Any] = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))]
 _MARKERS = "os^Dvx*"
+_deviate = np.vectorize(NormalDist().inv_cdf, [float])
 
 
 def as_pdf(figure: Figure) -> bytes:
@@ -112,17 +113,17 @@ def draw_det(results: Sequence[Result]) -> Figure:
     figure, axes = _new_figure("False match rate (%)", "False non-match rate (%)")
     least = _least_fmr(results), 0.5 / max(result.mated_pairs for result in results)
     seen = (least[0] <= CURVE_FMRS) & (CURVE_FMRS < 1)
-    curves = [ndtri(np.clip(result.det[seen], least[1], 0.999)) for result in results]
-    _plot(axes, results, ndtri(CURVE_FMRS[seen]), curves)
-    highest = max(curve.max(initial=ndtri(least[1])) for curve in curves)
+    curves = [_deviate(np.clip(result.det[seen], least[1], 0.999)) for result in results]
+    _plot(axes, results, _deviate(CURVE_FMRS[seen]), curves)
+    highest = max(curve.max(initial=_deviate(least[1])) for curve in curves)
     finer = (
-        _FINE_RATES if highest - ndtri(least[1]) < 2.2 else _RATES
+        _FINE_RATES if highest - _deviate(least[1]) < 2.2 else _RATES
     )  # a short axis needs more ticks
     for axis, rates, lowest in zip((axes.xaxis, axes.yaxis), (_RATES, finer), least, strict=True):
         ticks = rates[lowest <= rates]
-        axis.set_ticks(ndtri(ticks), [f"{100 * rate:g}" for rate in ticks])
-    axes.set_xlim(ndtri(min(least[0], 0.2)), 0.1)
-    axes.set_ylim(ndtri(least[1]) - 0.05, max(highest + 0.15, ndtri(least[1]) + 1))
+        axis.set_ticks(_deviate(ticks), [f"{100 * rate:g}" for rate in ticks])
+    axes.set_xlim(_deviate(min(least[0], 0.2)), 0.1)
+    axes.set_ylim(_deviate(least[1]) - 0.05, max(highest + 0.15, _deviate(least[1]) + 1))
     return figure
 
 

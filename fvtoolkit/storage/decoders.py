@@ -12,6 +12,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 
+import cv2
 import imagecodecs
 import numpy as np
 import simplejpeg  # type: ignore[import-untyped]
@@ -85,7 +86,16 @@ def _refusing_damage(what: str) -> Iterator[None]:
 
 
 def _bmp(content: bytes) -> np.ndarray:
-    return pillow_pixels(BmpImagePlugin.BmpImageFile(io.BytesIO(content)))
+    picture = BmpImagePlugin.BmpImageFile(io.BytesIO(content))
+    _, _, start, layout = picture.tile[0]
+    if not isinstance(layout, tuple) or layout[0] != "BGR":
+        return pillow_pixels(picture)
+    # Several databases hold such plain rows, which Pillow would copy three times over.
+    (columns, rows), (_, pitch, direction) = picture.size, layout
+    check_size(rows, columns)
+    stored = np.ndarray((rows, columns, 3), np.uint8, content, start, (pitch, 3, 1))
+    pixels = cv2.cvtColor(stored, cv2.COLOR_BGR2RGB)
+    return cv2.flip(pixels, 0, pixels) if direction < 0 else pixels
 
 
 def _webp(content: bytes) -> np.ndarray:

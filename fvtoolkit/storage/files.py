@@ -1,10 +1,10 @@
 """Reading TOML files, and writing files atomically so that only their owner can read them."""
 
 import contextlib
+import functools
 import glob
 import io
 import os
-import secrets
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -64,31 +64,32 @@ def make_private_folder(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Path, text: bool = False) -> Iterator[IO[Any]]:
+def replacing(path: Path | str, text: bool = False) -> Iterator[IO[Any]]:
     """Open a temporary file that replaces `path` only if the block ends without an error."""
-    if not path.name:
+    # A workspace has four files for each capture, and making a Path takes as long as writing one.
+    folder, name = os.path.split(path)
+    if name in ("", "."):
         raise StorageError(f"Cannot write {path}: it is a folder. Give a file's name.")
     # The random part keeps concurrent writers apart.
-    partial = path.with_name(f"{_stem(path)}.{secrets.token_hex(8)}.partial")
-    options: dict[str, Any] = {"mode": "xb"}
+    partial = os.path.join(folder, f"{_stem(name)}.{os.urandom(8).hex()}.partial")
+    options: dict[str, Any] = {"mode": "xb", "buffering": io.DEFAULT_BUFFER_SIZE}
     if text:
         options = {"mode": "x", "encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
     try:
-        make_private_folder(path.parent)
-        with open(
-            partial, opener=lambda name, flags: os.open(name, flags, 0o600), **options
-        ) as file:
+        if not os.path.isdir(folder):
+            make_private_folder(Path(folder))
+        with open(partial, opener=functools.partial(os.open, mode=0o600), **options) as file:
             yield file
-        partial.replace(path)
+        os.replace(partial, path)
     except BaseException as error:
         with contextlib.suppress(OSError):
-            partial.unlink()
+            os.unlink(partial)
         if isinstance(error, OSError):
             raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
         raise
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path | str, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
 
@@ -97,11 +98,11 @@ def remove_partials(*paths: Path) -> None:
     """Delete the temporary files that killed writers left for these files or in these folders."""
     ending = f".{'?' * 16}.partial"
     for path in paths:
-        beside = path.parent.glob(glob.escape(_stem(path)) + ending)
+        beside = path.parent.glob(glob.escape(_stem(path.name)) + ending)
         for partial in [*beside, *path.rglob(f".*{ending}")]:
             partial.unlink(missing_ok=True)
 
 
-def _stem(path: Path) -> str:
+def _stem(name: str) -> str:
     # A long name is shortened so that the ending still fits in a file name.
-    return f".{path.name[:50]}"
+    return f".{name[:50]}"

@@ -5,10 +5,10 @@ import hashlib
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import IO
 
 import cv2
+import imagecodecs
 import numpy as np
 from PIL import Image
 
@@ -20,12 +20,6 @@ ImageSource = (
     str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
 )
 
-_UNCOMPRESSED = [
-    cv2.IMWRITE_PNG_COMPRESSION,
-    0,
-    cv2.IMWRITE_PNG_FILTER,
-    cv2.IMWRITE_PNG_FILTER_NONE,
-]
 _CHUNK_BYTES = 2**20
 
 
@@ -100,15 +94,18 @@ def pixel_digest(image: np.ndarray) -> str:
 
 def encode_png(image: np.ndarray, compress: bool = True) -> bytes:
     """Encode a grey or BGR image, or a mask, as a PNG file."""
-    options = [] if compress else _UNCOMPRESSED
+    if image.dtype != np.bool_ and compress:
+        return cv2.imencode(".png", image)[1].tobytes()
     if image.dtype == np.bool_:
         image = image.view(np.uint8) * np.uint8(255)
-    return cv2.imencode(".png", image, options)[1].tobytes()
+    # Coding runs of equal pixels is enough for a mask.
+    runs, plain = imagecodecs.PNG.STRATEGY.RLE, imagecodecs.PNG.FILTER.NONE
+    return bytes(imagecodecs.png_encode(image, level=int(compress), strategy=runs, filter=plain))
 
 
 def _pixels(source: ImageSource) -> np.ndarray:
     if isinstance(source, str | os.PathLike):
-        return decode(_read_path(Path(source)))
+        return decode(_read_path(source))
     if isinstance(source, bytes | bytearray | memoryview):
         check_bytes(memoryview(source).nbytes)
         return decode(bytes(source))
@@ -125,11 +122,11 @@ def _pixels(source: ImageSource) -> np.ndarray:
     return image
 
 
-def _read_path(path: Path) -> bytes:
+def _read_path(path: str | os.PathLike[str]) -> bytes:
     try:
-        check_bytes(path.stat().st_size)
-        with path.open("rb") as file:
-            return _read_file(file)
+        with io.FileIO(path) as file:
+            check_bytes(size := os.fstat(file.fileno()).st_size)
+            return file.readall() if size else _read_file(file)  # a pipe has no size
     except FileNotFoundError:
         raise CaptureError(Failure.MISSING, "the file does not exist") from None
     except (OSError, ValueError) as error:

@@ -182,16 +182,16 @@ def test_a_deleted_picture_is_made_again_and_a_withdrawn_capture_is_erased(raw, 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
 def test_an_interrupted_run_keeps_its_finished_work(run, fvtool, monkeypatch, fault):
     expected = run(out="fresh")[2]
-    replace = Path.replace
+    replace = os.replace
 
     def fail_on_the_third_finger(source, target):
-        if "roi2/001/3" in target.as_posix():
+        if "roi2/001/3" in Path(target).as_posix():
             raise fault
         replace(source, target)
 
     with monkeypatch.context() as patch:
         patch.setattr(preparation, "batches", lambda items: [items[:16], items[16:]])
-        patch.setattr(Path, "replace", fail_on_the_third_finger)
+        patch.setattr(os, "replace", fail_on_the_third_finger)
         fvtool("preprocess raw out -j 1", status=2 if isinstance(fault, OSError) else 1)
     assert not list(Path("out").rglob("*.partial"))
     assert "unfinished" in fvtool("templates", status=2).stderr
