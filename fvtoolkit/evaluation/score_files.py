@@ -14,10 +14,10 @@ from fvtoolkit.evaluation.file_fusion import fuse_files
 from fvtoolkit.evaluation.metrics import evaluate
 from fvtoolkit.evaluation.pairs import Comparisons, PairScores
 from fvtoolkit.evaluation.results import FUSED, Evaluation, Result, summarise, summarise_scores
+from fvtoolkit.evaluation.score_parsing import ScoreParser
 from fvtoolkit.evaluation.score_reading import (
     BONA_FIDE,
     COLUMNS,
-    ScoreParser,
     check_file,
     read_comparisons,
     read_lists,

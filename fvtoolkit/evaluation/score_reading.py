@@ -1,18 +1,27 @@
 """Reading score files in the formats of bob and pyeer, as spreadsheets may have saved them."""
 
-import array
-import dataclasses
+import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fvtoolkit.core.records import Sample
 from fvtoolkit.errors import InputError
 from fvtoolkit.evaluation.pairs import MAX_PAIRS, Pairs
+from fvtoolkit.evaluation.score_parsing import ScoreParser, stands_for_a_score
 from fvtoolkit.storage import tables
+from fvtoolkit.storage.plain_tables import (
+    Column,
+    NotPlainError,
+    as_numbers,
+    plain_batches,
+    read_plain_table,
+)
 
 COLUMNS = (
     "probe_template_id",
@@ -21,15 +30,26 @@ COLUMNS = (
     "bio_ref_subject_id",
     "score",
 )
+_REQUIRED = "probe_subject_id", "bio_ref_subject_id", "score"
+_OPTIONAL = "probe_template_id", "bio_ref_template_id", "probe_attack_type"
+_TABLE = _REQUIRED, _REQUIRED[::-1], _OPTIONAL  # the arguments of `read_table`
 MAX_BYTES = 100_000_000_000
 MAX_SAMPLES = 2_000_000  # different pairs of a template id and a subject id in one file
 Row = tuple[int, Sequence[str]]  # a line's number and its cells
 
-# The mark in 1,234 or 1.234 may set off decimals or thousands.
-_AMBIGUOUS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 BONA_FIDE = ("", "none", "nan")  # how bob writes that a presentation has no type of attack
 _HEADING = re.compile(r'"?scores?"?\s*', re.IGNORECASE)
-_GROUPED = re.compile(r"[-+]?[0-9]{1,3}([.,'\s][0-9]{3})+([.,][0-9]+)?")
+_ROWS_AT_ONCE = 100_000
+_FIRST_SCORES = 20  # that are looked at to find the decimal mark
+
+
+class _Batch(NamedTuple):
+    """Some rows of a score file. A sample has a template id and a subject id."""
+
+    probe: tuple[Column, Column]
+    reference: tuple[Column, Column]
+    attack_type: Column
+    scores: np.ndarray
 
 
 def read_scores(path: str | Path) -> tuple[Pairs, np.ndarray, int]:
@@ -74,25 +94,30 @@ def read_scores(path: str | Path) -> tuple[Pairs, np.ndarray, int]:
 
 def read_comparisons(path: Path) -> tuple[Pairs, np.ndarray, int, np.ndarray]:
     """Do what `read_scores` does, and add the scores of attacks on the fingers that they copy."""
-    parser, attacks = ScoreParser(), array.array("d")
+    if text_width(path) == 1:
+        raise InputError(f"{path} is a plain list of scores, which names no probes or references.")
+    try:
+        return _gather(_plain_batches(path), path)
+    except NotPlainError:
+        return _gather(_careful_batches(path), path)
+
+
+def _gather(batches: Iterable[_Batch], path: Path) -> tuple[Pairs, np.ndarray, int, np.ndarray]:
     samples: dict[tuple[str, str], int] = {}
-    probes, references, scores, equal_ids = array.array("i"), array.array("i"), array.array("d"), 0
-    for line, (finger, claimed, score, probe, reference, attack) in _rows(path):
-        if not finger or not claimed:
-            raise InputError(
-                f"{path}, line {line}: a subject id is empty. Fill it in, or remove the row."
-            )
-        if attack and attack.lower() not in BONA_FIDE:
-            attacks.extend([parser.parse(score, path, line)] * (finger == claimed))
-            continue
-        scores.append(parser.parse(score, path, line))
-        probes.append(samples.setdefault((probe, finger), len(samples)))
-        references.append(samples.setdefault((reference, claimed), len(samples)))
+    parts = []
+    for probe, reference, kinds, scores in batches:
+        attack = np.array([kind.lower() not in BONA_FIDE for kind in kinds.texts])[kinds.codes]
+        copied = probe[1].texts_at(attack) == reference[1].texts_at(attack)
+        kept = ~attack if attack.any() else slice(None)
+        sides = [_numbered(*side, kept, samples) for side in (probe, reference)]
+        parts.append((*sides, scores[kept], scores[attack][copied]))
         if len(samples) > MAX_SAMPLES:
             raise InputError(f"{path} names more than the limit of {MAX_SAMPLES:,} samples.")
-        if probe and probe == reference and finger == claimed:
-            equal_ids += 1
-    parser.require_unambiguous()
+    if not samples:
+        raise _one_kind_of_pair(path)
+    probes, references, scores, attacks = map(np.concatenate, zip(*parts, strict=True))
+    has_id = np.array([bool(name) for name, _ in samples])
+    equal_ids = int(has_id[probes[probes == references]].sum())
 
     tables.require_intact((finger for _, finger in samples), f"{path}: the subject id")
     tables.require_intact(
@@ -102,28 +127,52 @@ def read_comparisons(path: Path) -> tuple[Pairs, np.ndarray, int, np.ndarray]:
     named = [
         Sample(finger, "", name.removeprefix(f"{finger}/"), finger) for name, finger in samples
     ]
-    pairs = Pairs(named, np.asarray(probes), np.asarray(references), symmetric=False)
+    pairs = Pairs(named, probes, references, _is_symmetric(probes, references, len(named)))
     if pairs.mated.all() or not pairs.mated.any():
-        raise InputError(f"{path} needs pairs with equal subject ids, and with different ones.")
-    pairs = dataclasses.replace(pairs, symmetric=_is_symmetric(pairs))
-    return pairs, np.asarray(scores), equal_ids, np.asarray(attacks)
+        raise _one_kind_of_pair(path)
+    return pairs, scores, equal_ids, attacks
 
 
-def _is_symmetric(pairs: Pairs) -> bool:
+def _one_kind_of_pair(path: Path) -> InputError:
+    return InputError(f"{path} needs pairs with equal subject ids, and with different ones.")
+
+
+def _numbered(
+    names: Column, fingers: Column, rows: np.ndarray | slice, samples: dict[tuple[str, str], int]
+) -> np.ndarray:
+    """Give the number of the sample in each of the `rows`. New samples are added to `samples`."""
+    count = len(fingers.texts)
+    both = Column.of(names.codes[rows] * np.int64(count) + fingers.codes[rows])
+    labels = ((names.texts[each // count], fingers.texts[each % count]) for each in both.texts)
+    numbers = [samples.setdefault(each, len(samples)) for each in labels]
+    return np.array(numbers, np.int32)[both.codes]
+
+
+def _is_symmetric(probes: np.ndarray, references: np.ndarray, samples: int) -> bool:
     """Tell whether each row also stands for the comparison in the other direction."""
     # An id that is paired with itself shows that the two sides are numbered separately.
-    if (pairs.probes == pairs.references).any():
+    if (probes == references).any():
         return False
-    if not np.isin(np.unique(pairs.probes), pairs.references).any():
+    is_probe = np.zeros(samples, np.bool_)
+    is_probe[probes] = True
+    if not is_probe[references].any():
         return False
-    low, high = (
-        np.minimum(pairs.probes, pairs.references),
-        np.maximum(pairs.probes, pairs.references),
-    )
-    return bool(np.diff(np.sort(low.astype(np.int64) * len(pairs.samples) + high)).all())
+    keys = np.maximum(probes, references).astype(np.uint32 if samples < 2**16 else np.int64)
+    keys *= samples
+    keys += np.minimum(probes, references).view(np.uint32)
+    keys.sort()
+    return bool((keys[1:] != keys[:-1]).all())
 
 
 def read_lists(*paths: Path) -> list[np.ndarray]:
+    """Read files with one score on each line."""
+    with contextlib.suppress(NotPlainError):
+        parser, lists = ScoreParser(), []
+        for path in paths:
+            batches = plain_batches(path, " ", width=1, undecoded=0)
+            lists.append(np.concatenate([_plain_scores(each, parser, path) for (each,) in batches]))
+        if not parser.is_ambiguous:
+            return lists
     parser, lists = ScoreParser(), []
     for path in paths:
         scores = (parser.parse(cells[0].strip('"'), path, line) for line, cells in _words(path))
@@ -138,24 +187,66 @@ def check_file(path: Path) -> None:
     tables.check_text_file(path, MAX_PAIRS + tables.HEADER_LINES, MAX_BYTES)
 
 
-def _rows(path: Path) -> Iterable[Row]:
-    """Read rows as: probe's subject id, reference's, score, probe's template id, reference's.
-
-    The last cell is the type of attack, if any.
-    """
-    width = text_width(path)
-    if width == 1:
-        raise InputError(f"{path} is a plain list of scores, which names no probes or references.")
+def _plain_batches(path: Path) -> Iterator[_Batch]:
+    """Read a file as programs write it. Anything unusual raises `NotPlainError`."""
+    parser, width = ScoreParser(), text_width(path)
     if width is None:
-        probe, finger, reference, claimed, score = COLUMNS
-        columns = finger, claimed, score
-        return tables.read_table(
-            path, columns, columns[::-1], further=(probe, reference, "probe_attack_type")
-        )
-    return (
-        (line, (finger, claimed, score, probe, "".join(model), ""))
-        for line, (claimed, *model, finger, probe, score) in _words(path)
-    )
+        batches = read_plain_table(path, *_TABLE, undecoded="score")
+    else:
+        batches = map(_in_table_order, plain_batches(path, " ", width, undecoded=width - 1))
+    for finger, claimed, scores, probe, reference, kinds in batches:
+        labels = [*finger.texts, *claimed.texts]
+        if width:  # a comment, or other white space than single blanks
+            labels += probe.texts + reference.texts * (width == 5)
+            if any(each.startswith("#") or each.split() != [each] for each in labels):
+                raise NotPlainError
+        if not all(labels):
+            raise NotPlainError
+        numbers = _plain_scores(scores, parser, path)
+        yield _Batch((probe, finger), (reference, claimed), kinds, numbers)
+    if parser.is_ambiguous:  # the careful reader names the line
+        raise NotPlainError
+
+
+def _plain_scores(cells: Any, parser: ScoreParser, path: Path) -> np.ndarray:
+    try:
+        for cell in cells[:_FIRST_SCORES].to_pylist():
+            parser.parse(cell.strip(), path, 0)
+        if parser.has_decimal_points:
+            return as_numbers(cells)
+        texts, codes = Column.of(cells)
+        return np.array([parser.parse(each.strip(), path, 0) for each in texts])[codes]
+    except InputError:
+        raise NotPlainError from None
+
+
+def _careful_batches(path: Path) -> Iterator[_Batch]:
+    """Read a file line by line, in any form that a spreadsheet gives it, or say what is wrong."""
+    parser = ScoreParser()
+
+    def parsed(line: int, cells: Sequence[str]) -> tuple[Any, ...]:
+        if not cells[0] or not cells[1]:
+            raise InputError(
+                f"{path}, line {line}: a subject id is empty. Fill it in, or remove the row."
+            )
+        return parser.parse(cells[2], path, line), *cells[:2], *cells[3:]
+
+    if text_width(path) is None:
+        rows = itertools.starmap(parsed, tables.read_table(path, *_TABLE))
+    else:
+        rows = (parsed(line, _in_table_order(cells)) for line, cells in _words(path))
+    while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        scores, *labels = zip(*some, strict=True)
+        finger, claimed, probe, reference, kinds = map(Column.of, labels)
+        yield _Batch((probe, finger), (reference, claimed), kinds, np.array(scores))
+    parser.require_unambiguous()
+
+
+def _in_table_order(cells: Sequence[Any]) -> list[Any]:
+    """Arrange the cells of a text file's line, or its whole columns, in the order of `_TABLE`."""
+    claimed, *model, finger, probe, score = cells
+    blank = "" if isinstance(score, str) else Column.blank(len(score))
+    return [finger, claimed, score, probe, model[0] if model else blank, blank]
 
 
 def text_width(path: Path) -> int | None:
@@ -163,11 +254,8 @@ def text_width(path: Path) -> int | None:
     _, cells = next(_words(path), (0, ()))
     if not cells:
         raise InputError(f"{path} is empty.")
-    try:
-        _to_number(cells[-1].strip('"'))
-    except ValueError:
-        if not (tables.ERROR_VALUE.fullmatch(cells[-1]) or _GROUPED.fullmatch(cells[-1])):
-            return None
+    if not stands_for_a_score(cells[-1]):
+        return None
     is_table = path.suffix.lower() in (".csv", ".tsv") and len(cells) > 1
     return len(cells) if len(cells) in (1, 4, 5) and not is_table else None
 
@@ -183,48 +271,3 @@ def _words(path: Path) -> Iterator[Row]:
             if len(cells) != width:
                 raise InputError(f"{path}, line {line}: {len(cells)} columns, not {width}.")
             yield line, cells
-
-
-class ScoreParser:
-    """Reads scores as spreadsheets write them, and notes which decimal marks they use."""
-
-    def __init__(self) -> None:
-        self._certain: set[str] = set()  # the decimal marks seen, with "" for whole numbers
-        self._ambiguous: dict[str, str] = {}  # for each mark, the first score such as 1,234
-
-    def parse(self, cell: str, path: Path, line: int) -> float:
-        if "." in self._certain:  # Nearly all scores take this quick way.
-            try:
-                return float(cell)
-            except ValueError:
-                pass
-        place = f"{path}, line {line}: {cell[:40]!r}"
-        try:
-            score = _to_number(cell)
-        except ValueError:
-            if _GROUPED.fullmatch(cell):
-                raise InputError(f"{place} has thousands separators. Save without them.") from None
-            raise InputError(
-                f"{place} is not a score. Write a number, or nan for a failure."
-            ) from None
-        mark = "," if "," in cell else "." if "." in cell else ""
-        if _AMBIGUOUS.fullmatch(cell.replace("\N{MINUS SIGN}", "-")):
-            self._ambiguous.setdefault(mark, place)
-        elif mark or 0 < abs(score) < np.inf:
-            self._certain.add(mark)
-        return score
-
-    def require_unambiguous(self) -> None:
-        """Refuse a score such as 1,234 or 1.234 unless other scores show what its mark means."""
-        for mark, place in self._ambiguous.items():
-            always_three_decimals = mark == "." and not self._certain
-            if mark not in self._certain and not always_three_decimals:
-                raise InputError(
-                    f"{place} is ambiguous, since {mark!r} may separate thousands. Save the scores "
-                    "without thousands separators, and with other than three decimals."
-                )
-
-
-def _to_number(cell: str) -> float:
-    text = cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")
-    return float(text.removesuffix("%").rstrip() + "e-2" if text.endswith("%") else text)

@@ -11,13 +11,13 @@ import numpy as np
 
 from fvtoolkit.core.template import PackedTemplates
 from fvtoolkit.errors import StorageError
-from fvtoolkit.execution.threads import on_threads
 from fvtoolkit.gallery.calibration import Calibration
 from fvtoolkit.gallery.database import DamageError, read_blob
 from fvtoolkit.gallery.seals import Seal
 from fvtoolkit.gallery.specification import Specification
 from fvtoolkit.preprocessing.liveness import AttackDetector
 from fvtoolkit.storage.container import pack, unpack
+from fvtoolkit.threads import on_threads
 
 # Large enough to load at the speed of memory, and small enough to rewrite for each enrolment.
 BLOCK_BYTES = 1 << 20

@@ -7,7 +7,7 @@ import numpy as np
 
 from fvtoolkit.core.method import Method
 from fvtoolkit.core.template import PackedTemplates, Template
-from fvtoolkit.execution.threads import on_threads
+from fvtoolkit.threads import on_threads
 
 # A method may make a shortlist of each chunk, so chunks do not depend on the number of cores.
 _SMALLEST_CHUNK, _LARGEST_CHUNK, _USUAL_CHUNKS = 1024, 32_768, 8

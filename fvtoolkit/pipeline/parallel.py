@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from threadpoolctl import threadpool_limits
 
 from fvtoolkit.execution.processes import ProcessPool, may_start_processes, usable_cores
-from fvtoolkit.execution.threads import map_in_order
+from fvtoolkit.threads import map_in_order
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

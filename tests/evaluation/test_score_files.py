@@ -1,14 +1,18 @@
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import fvtoolkit as fv
 from fvtoolkit.core.records import Capture
-from fvtoolkit.evaluation import evaluate_files, make_folds, read_scores
+from fvtoolkit.evaluation import evaluate_files, make_folds, read_scores, score_reading
 from fvtoolkit.evaluation.results import summarise
 from fvtoolkit.evaluation.score_files import write_scores
+from fvtoolkit.storage import plain_tables
 
 HEADER = "probe_template_id,probe_subject_id,bio_ref_template_id,bio_ref_subject_id,score\n"
 ROWS = [
@@ -32,6 +36,7 @@ def result_of(folder, text, name="s.csv", **options):
         ("s.csv", "\ufeff" + CSV.replace("\n", "\r\n")),
         ("s.csv", CSV.replace(",", ";").replace(".", ",")),
         ("s.tsv", CSV.replace(",", "\t")),
+        ("s.csv", CSV.replace("\n", "\r")),
         ("s.csv", "Scores of run 7\n\n" + CSV.replace("score", "Score").replace("0.9", "9.00E-01")),
         ("s.csv", CSV.replace("\n", ",x\n") + ",,,,,\n"),
         ("s.csv", "sep=;\n" + CSV.replace(",", ";").replace(".", ",")),
@@ -49,6 +54,48 @@ def result_of(folder, text, name="s.csv", **options):
 def test_every_form_gives_the_same_figures(tmp_path, name, text):
     result = result_of(tmp_path, text, name)
     assert (result.eer, result.eer_threshold, result.rank1, result.mated_pairs) == (0.5, 0.5, 1, 2)
+
+
+_IDS = st.sampled_from(
+    ["a", "b", "c", " a", '"b"', "'=x", "", "#N/A", '"a,b"', 'a"', "\ufeffa", "a b"]
+)
+_SCORES = st.sampled_from(
+    ["0.5", "-1e-3", "nan", "7", "1.234", " 0.25", "+.5", "5%", "", "x", "inf"]
+)
+_USUAL_ROW = st.tuples(*[st.sampled_from("abc")] * 4, st.floats(-9, 9).map(repr))
+
+
+@given(
+    st.lists(_USUAL_ROW, max_size=30),
+    st.lists(st.tuples(_IDS, _IDS, _IDS, _IDS, _SCORES), max_size=1),
+    st.sampled_from([("s.csv", ",", HEADER), ("s.txt", " ", "")]),
+)
+@settings(max_examples=300)
+def test_reading_by_columns_gives_what_reading_line_by_line_does(tmp_path_factory, rows, odd, form):
+    name, delimiter, header = form
+    path = tmp_path_factory.getbasetemp() / name
+    path.write_text(header + "".join(f"{delimiter.join(row)}\n" for row in rows + odd), "utf-8")
+
+    def outcome():
+        try:
+            pairs, scores, equal_ids = read_scores(path)
+        except fv.InputError as error:
+            return str(error)
+        sides = [[pairs.samples[n] for n in side] for side in (pairs.probes, pairs.references)]
+        return sides, scores.astype(str).tolist(), equal_ids, pairs.symmetric
+
+    with mock.patch.object(plain_tables, "_BLOCK_BYTES", 200):
+        quick = outcome()
+    with mock.patch.object(score_reading, "_plain_batches", side_effect=plain_tables.NotPlainError):
+        assert quick == outcome()
+
+
+@pytest.mark.parametrize(
+    "text", [CSV, CSV.replace("a,", '"a",'), CSV.replace(",", ";").replace(".", ",")]
+)
+def test_a_file_as_a_program_writes_it_is_not_read_line_by_line(tmp_path, monkeypatch, text):
+    monkeypatch.delattr(score_reading, "_careful_batches")
+    assert result_of(tmp_path, text).eer == 0.5
 
 
 def test_distances_and_failures(tmp_path):
