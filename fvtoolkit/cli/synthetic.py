@@ -1,5 +1,6 @@
 """The commands `simulate` and `demo`, which work with synthetic fingers."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ from fvtoolkit.cli import common, main_job, scores
 from fvtoolkit.cli.common import PATH, say
 
 _COUNT = click.IntRange(min=1)
-_DEMO_FINGERS = 40
 
 
 @click.command(context_settings={"show_default": True})
@@ -51,12 +51,19 @@ def simulate(folder: Path, fingers: int, jobs: int | None, **options: Any) -> No
 @click.pass_context
 def demo(context: click.Context, folder: Path, jobs: int | None) -> None:
     """Simulate fingers, then run every step up to the error rates."""
-    raw, out = folder / "raw", folder / "out"
-    context.invoke(simulate, folder=raw, fingers=_DEMO_FINGERS, jobs=jobs)
-    say(f"\n$ fvtool preprocess {raw} {out}  # the first run also compiles the kernels")
-    context.invoke(main_job.preprocess, raw=raw, out=out, jobs=jobs)
-    say(f"\n$ fvtool templates {out} --fuse majority")
-    context.invoke(main_job.templates, folder=out, fuse="majority", jobs=jobs)
-    say(f"\n$ fvtool match {out} --fusion sum")
-    context.invoke(scores.match, folder=out, fusion="sum", jobs=jobs)
+    common.make_runner(jobs)  # which sets the number of threads before the libraries load
+
+    from fvtoolkit.execution.processes import usable_cores
+    from fvtoolkit.pipeline.rehearsal import rehearsing
+    from fvtoolkit.registry import DEFAULT_METHODS
+
+    raw, out, alone = folder / "raw", folder / "out", (jobs or usable_cores()) == 1
+    with contextlib.nullcontext() if alone else rehearsing([*DEFAULT_METHODS, "majority"]):
+        context.invoke(simulate, folder=raw, captures=2, jobs=jobs)
+        say(f"\n$ fvtool preprocess {raw} {out}  # the first run also compiles the kernels")
+        context.invoke(main_job.preprocess, raw=raw, out=out, jobs=jobs)
+        say(f"\n$ fvtool templates {out} --fuse majority")
+        context.invoke(main_job.templates, folder=out, fuse="majority", jobs=jobs)
+        say(f"\n$ fvtool match {out} --fusion sum")
+        context.invoke(scores.match, folder=out, fusion="sum", jobs=jobs)
     say("These fingers are synthetic: the figures say nothing about real ones.")

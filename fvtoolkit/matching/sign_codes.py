@@ -12,6 +12,7 @@ Local shifts absorb twist, bending and a change of scale.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -112,10 +113,14 @@ def match_packed(
         _check_shape(code)
         inner[-1] = code["valid"]
         inner[:-1] = code["signs"] & inner[-1] | inner[:-1] & ~inner[-1]
+    correlator = make_correlator(padded.shape[1:], _SHIFTS)
     return _match(
-        make_correlator(padded.shape[1:], _SHIFTS),
+        correlator,
+        # The correlator's windows are 32 columns wide too, so the fine comparison can reuse them.
+        correlator.windows[len(correlator.digits) * BYTES :].view(np.uint32),
         padded,
-        data,
+        data.view(np.uint16),
+        data.view(np.uint32),
         np.ascontiguousarray(spans, np.int64),
         search.cell_offsets,
         search.search_weights,
@@ -210,8 +215,10 @@ def _compare_part(
 @kernel
 def _match(
     correlator: Correlator,
+    table: np.ndarray,
     probes: np.ndarray,
-    data: np.ndarray,
+    cells: np.ndarray,
+    words: np.ndarray,
     spans: np.ndarray,
     cell_offsets: np.ndarray,
     search_weights: np.ndarray,
@@ -220,13 +227,7 @@ def _match(
 ) -> np.ndarray:
     planes, height = probes.shape[1] - 1, probes.shape[2]
     plane_size = (probes.shape[3] - correlator.shift_columns + 1) * height
-    # The correlator's windows are 32 columns wide too, so the fine comparison can reuse them.
-    table, counts = (
-        correlator.windows[len(correlator.digits) * BYTES :].view(np.uint32),
-        correlator.counts,
-    )
-    part_bits = planes * _ROWS * _PART
-    cells, words = data.view(np.uint16), data.view(np.uint32)
+    counts, part_bits = correlator.counts, planes * _ROWS * _PART
     offsets = zeros(_CELLS, np.uint32)
     results = zeros((3, len(probes), len(spans)), np.float32)
     for probe in range(len(probes)):
@@ -263,7 +264,7 @@ def _match(
                             best, best_bits = value, bits
                 agreement += best
                 compared += best_bits
-            score = agreement / np.sqrt(compared * _PARTS * part_bits)
+            score = agreement / math.sqrt(compared * _PARTS * part_bits)
             results[0, probe, reference] = score * score_weights[y * _PART + x]
             results[1, probe, reference] = y - SEARCH[0]
             results[2, probe, reference] = x - SEARCH[1]

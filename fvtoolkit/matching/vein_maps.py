@@ -48,23 +48,22 @@ def match_hamming(
         correlator,
         padded,
         *locate_pixels(correlator, references),
-        wanted,
+        # A map without veins must not match on background alone.
+        wanted & probes.any(axis=(1, 2, 3))[:, None],
         _overlap_counts(correlator, probes, 1),
         _overlap_counts(correlator, references, -1),
         area,
     )
 
 
-@kernel
-def _integral(veins: np.ndarray) -> np.ndarray:
-    """Return the integral image, from which `_box` gets the sum over any rectangle."""
-    sums = zeros((len(veins) + 1, veins.shape[1] + 1), np.int32)
+@inline
+def _integrate(veins: np.ndarray, sums: np.ndarray) -> None:
+    """Write the integral image, from which `_box` gets the sum over any rectangle."""
     for y in range(len(veins)):
         row = 0
         for x in range(veins.shape[1]):
             row += veins[y, x]
             sums[y + 1, x + 1] = sums[y, x + 1] + row
-    return sums
 
 
 @inline
@@ -84,9 +83,10 @@ def _miura(
     height = probes.shape[2] - correlator.shift_rows + 1
     width = probes.shape[3] - correlator.shift_columns + 1
     scores = zeros(wanted.shape, np.float64)
+    sums = zeros((probes.shape[2] + 1, probes.shape[3] + 1), np.int32)
     for probe in range(len(probes)):
         lay_out_probe(correlator, probes[probe])
-        sums = _integral(probes[probe, 0])
+        _integrate(probes[probe, 0], sums)
         for reference in range(len(sizes)):
             if wanted[probe, reference] and sizes[reference]:
                 correlate(correlator, offsets, starts[reference], sizes[reference])
@@ -104,8 +104,9 @@ def _overlap_counts(correlator: Correlator, maps: np.ndarray, side: int) -> np.n
     """
     count, _, height, width = maps.shape
     totals = zeros((count, len(correlator.counts)), np.float32)
+    sums = zeros((height + 1, width + 1), np.int32)
     for index in range(count):
-        sums = _integral(maps[index, 0])
+        _integrate(maps[index, 0], sums)
         for y in range(correlator.shift_rows):
             dy = side * (y - correlator.shift_rows // 2)
             for x in range(correlator.shift_columns):
@@ -130,8 +131,6 @@ def _hamming(
     scores, counts = zeros(wanted.shape, np.float64), correlator.counts
     for probe in range(len(probes)):
         lay_out_probe(correlator, probes[probe])
-        if probe_counts[probe].max() == 0:  # a map without veins must not match on background alone
-            continue
         for reference in range(len(sizes)):
             if wanted[probe, reference] and sizes[reference]:
                 correlate(correlator, offsets, starts[reference], sizes[reference])
