@@ -11,10 +11,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from fvtoolkit.core.code_digest import code_digest
 from fvtoolkit.core.method import Method, completed, require_method
 from fvtoolkit.core.model import Model
 from fvtoolkit.core.own_code import absolute, is_location, load_object
-from fvtoolkit.core.settings import checked, code_digest, defaults_of
+from fvtoolkit.core.settings import checked, defaults_of
 from fvtoolkit.errors import InputError, StorageError, unknown
 from fvtoolkit.storage.files import read_toml
 

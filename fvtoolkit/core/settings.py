@@ -12,15 +12,14 @@ A subclass that declares a field again, to change its default, keeps its limits 
 import dataclasses
 import enum
 import functools
-import hashlib
 import typing
 from collections.abc import Callable
-from types import CodeType, FunctionType
 from typing import Any
 
 import msgspec
 import msgspec.inspect as types
 
+from fvtoolkit.core.code_digest import code_digest
 from fvtoolkit.errors import InputError, unknown
 
 
@@ -46,29 +45,6 @@ class NamedFunction(str):
         named = cls(f"{name}-{code_digest(function)}")
         named.function = function
         return named
-
-
-def code_digest(owner: object) -> str:
-    """Digest a function or a class by its code, and by the plain values that its code refers to."""
-    return hashlib.sha256(repr(_essence(owner, 4)).encode()).hexdigest()[:8]
-
-
-def _essence(value: Any, depth: int) -> Any:
-    if isinstance(value, functools.partial):
-        value = value.func, value.args, sorted(value.keywords.items())
-    if isinstance(value, tuple | list):
-        return [_essence(each, depth) for each in value]
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_names, _essence(value.co_consts, depth)
-    if isinstance(value, FunctionType) and depth and not value.__module__.startswith("fvtoolkit"):
-        used = [value.__globals__.get(name) for name in value.__code__.co_names]
-        cells = [each.cell_contents for each in value.__closure__ or ()]
-        return _essence([value.__code__, value.__defaults__, cells, used], depth - 1)
-    if isinstance(value, type) and depth == 4:
-        return _essence([v for v in vars(value).values() if isinstance(v, FunctionType)], depth - 1)
-    if hasattr(value, "tobytes") and not isinstance(value, type):
-        return value.tobytes()
-    return value if isinstance(value, str | bytes | int | float | None) else None
 
 
 def within(lowest: float, highest: float) -> msgspec.Meta:
