@@ -14,7 +14,7 @@ test: .venv/installed-all docs
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo --no-cache
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .venv/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv

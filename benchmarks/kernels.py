@@ -4,7 +4,6 @@ python benchmarks/kernels.py --bob PATH/TO/BOB/bin/python
 """
 
 import argparse
-import dataclasses
 import os
 from collections.abc import Callable
 
@@ -18,9 +17,8 @@ from timing import ONE_THREAD, ask_bob, print_table, seconds_each
 import fvtoolkit as fv
 from fvtoolkit import handcrafted
 from fvtoolkit.data.simulator import simulate_finger
-from fvtoolkit.deep.embedding import EmbeddingMethod
 from fvtoolkit.handcrafted.hog import gradient_histograms
-from fvtoolkit.registry import create_method, method_names
+from fvtoolkit.registry import create_method
 
 # Image size, the search at that size, and the maps on each side of the all-pairs comparison.
 SIZES = [
@@ -88,36 +86,6 @@ def measure(
     return rows
 
 
-def matchers() -> None:
-    fingers = [fv.preprocess(image) for image in captures((240, 320), 100)] * 5
-    rows = []
-    for name in method_names():
-        method = create_method(name)
-        if isinstance(method, EmbeddingMethod):  # see networks.py
-            continue
-        if method.trained:
-            method = method.train(fingers[:100], [number // 2 for number in range(100)])
-        extraction = seconds_each(
-            lambda f, m=method: m.extract(dataclasses.replace(f)), fingers[:50]
-        )
-        templates = [method.extract(finger) for finger in fingers]
-        pair = seconds_each(lambda t, m=method: m.score(t, t), [templates], 3) / len(templates) ** 2
-        single = seconds_each(lambda t, m=method: m.score([t], [t]), templates[:50])
-        size = len(templates[0].to_bytes())
-        rows.append(
-            [
-                f"`{name}`",
-                f"{1e6 * extraction:,.0f}",
-                f"{1e6 * pair:.1f}",
-                f"{1e6 * single:.0f}",
-                f"{size:,}",
-            ]
-        )
-    print_table(
-        ["Method", "Extract, µs", "Pair of 500 x 500, µs", "One pair alone, µs", "Bytes"], rows
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bob", help="a Python that has bob.bio.vein; without it, bob is left out")
@@ -127,7 +95,6 @@ def main() -> None:
     by_size = [measure(*size, bob) for size in SIZES]
     rows = [row for same_kernel in zip(*by_size, strict=True) for row in same_kernel]
     print_table(["Kernel", "Size", "Ours, µs", "Peer", "Peer, µs", "Times as fast"], rows)
-    matchers()
 
 
 if __name__ == "__main__":

@@ -269,7 +269,8 @@ class ArcVein(EmbeddingMethod):
     stages: Stages = 2
     grid: Grid = (1, 4)
     centre_weight: float = 1.0
-    epochs: int = 12
+    whitening: bool = True
+    epochs: int = 36
     learning_rate: float = 4e-3
     noise: float = 0.5
 

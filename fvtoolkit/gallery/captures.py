@@ -22,7 +22,7 @@ _BLOCK = 9  # pixels
 _SURVIVING = 0.35  # the share of a difference that averaging over a block leaves, if it is noise
 
 
-class Sample(NamedTuple):
+class Extracted(NamedTuple):
     """A template and the fingers that it was extracted from, which a given template lacks."""
 
     template: Template
@@ -35,7 +35,9 @@ def listed(captures: Any) -> list[Any]:
     return sources
 
 
-def read_samples(captures: Captures, method: Method, specification: Specification) -> list[Sample]:
+def read_samples(
+    captures: Captures, method: Method, specification: Specification
+) -> list[Extracted]:
     """Extract templates in the order given. Where views are joined, they are fewer than images."""
     sources, options = listed(captures), specification.preprocessing.options
     fingers = [
@@ -46,8 +48,10 @@ def read_samples(captures: Captures, method: Method, specification: Specificatio
     count = method.view_count
     groups = [tuple(fingers[start : start + count]) for start in range(0, len(fingers), count)]
     templates = method.extract_many([tuple(map(specification.adapt, each)) for each in groups])
-    made = map(Sample, templates, groups)
-    ordered = (Sample(each) if isinstance(each, Template) else next(made, None) for each in sources)
+    made = map(Extracted, templates, groups)
+    ordered = (
+        Extracted(each) if isinstance(each, Template) else next(made, None) for each in sources
+    )
     samples = [sample for sample in ordered if sample]
     for sample in samples:
         specification.require_provenance(method, sample.template.provenance)
@@ -55,7 +59,7 @@ def read_samples(captures: Captures, method: Method, specification: Specificatio
 
 
 def screened(
-    samples: Sequence[Sample], detector: AttackDetector | None
+    samples: Sequence[Extracted], detector: AttackDetector | None
 ) -> tuple[list[Template], bool | None]:
     """Leave out suspected attacks. Give the rest, and the value of `Decision.suspected_attack`.
 

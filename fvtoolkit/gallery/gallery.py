@@ -20,7 +20,7 @@ from fvtoolkit.errors import CaptureError, Failure, InputError
 from fvtoolkit.gallery.calibration import DEFAULT_FMR, Calibration, check_fmr, default_calibration
 from fvtoolkit.gallery.captures import (
     Captures,
-    Sample,
+    Extracted,
     Source,
     listed,
     read_samples,
@@ -384,7 +384,7 @@ class Gallery:
         preprocessing = dataclasses.replace(self._specification.preprocessing, revision=revision)
         self._specification = Specification.of(self.method, preprocessing)
 
-    def _samples(self, captures: Captures) -> list[Sample]:
+    def _samples(self, captures: Captures) -> list[Extracted]:
         return read_samples(captures, self.method, self._specification)
 
     def _entries(self, name: str, templates: Sequence[Template]) -> list[Entry]:
