@@ -232,7 +232,7 @@ def _careful_batches(path: Path) -> Iterator[_Batch]:
         return parser.parse(cells[2], path, line), *cells[:2], *cells[3:]
 
     if text_width(path) is None:
-        rows = itertools.starmap(parsed, tables.read_table(path, *_TABLE))
+        rows = (parsed(*row) for row in tables.read_table(path, *_TABLE))
     else:
         rows = (parsed(line, _in_table_order(cells)) for line, cells in _words(path))
     while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):

@@ -7,7 +7,7 @@ scale of up to an eighth. A vector holds one column of the probe at eight shifts
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -104,6 +104,8 @@ def compare(
         )
         _extend_chains(chains, part, moved, surplus)
 
+    y: Any  # Starting from a plain 0 would make Numba compile `_step_back` twice.
+    x: Any
     highest = y = x = np.int64(0)
     for dy in range(_DOWN):
         for dx in range(_ALONG):

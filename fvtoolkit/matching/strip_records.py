@@ -72,7 +72,7 @@ def checked_arrays(code: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarr
 
 
 @inline
-def _fits(rows: int, columns: int) -> bool:
+def _fits(rows: Any, columns: Any) -> bool:
     return ROWS <= rows <= MOST_ROWS and 2 <= columns <= MOST_COLUMNS and (rows | columns) % 2 == 0
 
 

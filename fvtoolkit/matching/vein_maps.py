@@ -49,7 +49,7 @@ def match_hamming(
         padded,
         *locate_pixels(correlator, references),
         # A map without veins must not match on background alone.
-        wanted & probes.any(axis=(1, 2, 3))[:, None],
+        wanted & np.reshape(probes.any(axis=(1, 2, 3)), (-1, 1)),
         _overlap_counts(correlator, probes, 1),
         _overlap_counts(correlator, references, -1),
         area,

@@ -125,5 +125,5 @@ class _RestoredFinger(Finger):
     """A finger whose ROI3 is computed when it is first read, since few methods read it."""
 
     @functools.cached_property
-    def roi3(self) -> np.ndarray:  # type: ignore[override]
+    def roi3(self) -> np.ndarray:
         return unroll(self.roi1, self.shaft, "flat")
