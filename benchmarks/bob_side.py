@@ -23,8 +23,8 @@ def kernels(images: np.ndarray) -> dict[str, float]:
     masked = [(image, np.ones(image.shape, bool)) for image in images[:2]]
     return {
         "preprocess": seconds_each(mask_and_align(), images, 3),
-        "lmc": seconds_each(extractor.MaximumCurvature(5), masked, 2),
-        "wld": seconds_each(extractor.WideLineDetector(rescale=False), masked, 2),
+        "lmc": seconds_each(extractor.MaximumCurvature(5), masked[:1], 1),
+        "wld": seconds_each(extractor.WideLineDetector(rescale=False), masked[:1], 1),
         "pc": seconds_each(extractor.PrincipalCurvature(), masked, 5),
         "rlt": seconds_each(extractor.RepeatedLineTracking(rescale=False), masked[:1], 1),
     }

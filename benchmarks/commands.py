@@ -1,137 +1,99 @@
-"""Every command from start-up to exit: on few and many images, small and large, and run again.
+"""Every command from start-up to exit: in its first run, and on small and large images.
 
-python benchmarks/commands.py [--bob PATH/TO/BOB/bin/python]      (needs 6 GB of temporary disk)
+python benchmarks/commands.py [--bob PATH/TO/BOB/bin/python] [--earlier CHECKOUT]
 
-`train` is in methods.py. Each time is the least of several runs, which take turns.
+A warm time is the least of several runs. scale.py has the main commands on many images.
 """
 
 import argparse
 import contextlib
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from unittest import mock
 
 from inputs import LARGE, make_database
 from timing import print_table, run_command
 
-RUNS, ROUNDS = 5, 3  # of a single command, and of a whole job
-HEADER = ["`preprocess`", "`templates`", "`match`"]
-Steps = list[tuple[float, float]]  # the wall seconds and peak megabytes of each command
+RUNS = 2
+SMALL_IMAGE, LARGE_IMAGE = (f"{raw}/001/1/s1_c1_v0.png" for raw in ("few", "large"))
+LATER, LARGE_LATER = (each.replace("s1", "s2") for each in (SMALL_IMAGE, LARGE_IMAGE))
+TRAINING = "--protocol all --epochs 1 --set pretrained=false"
+# A {} is filled with the number of the run.
+COMMANDS = {
+    "`--help`": "--help",
+    "`methods`": "methods",
+    "`simulate`, 108 images": "simulate raw{} --fingers 6",
+    "`preprocess`, 108 images": "preprocess few few{}",
+    "`preprocess`, 108 of 1920 x 1080": "preprocess large large{}",
+    "`templates`, 108 images": "templates few{}",
+    "`templates`, 108 of 1920 x 1080": "templates large{}",
+    "`match`, 108 images": "match few{} --fusion sum --scores scores.csv",
+    "`evaluate`, 324 scores": "evaluate scores.csv",
+    "`audit`, 108 images": "audit few{}",
+    "`paper`, 108 images": "paper few{} --output paper{}",
+    "`benchmark`, `lmc` on 108 images": "benchmark few{} -e vpcformer-table-2 -m lmc -o b{}",
+    "`train`, one epoch of `resnet18`": f"train few{{}} --method resnet18 -o model{{}} {TRAINING}",
+    "`export`": "export model{}",
+    "`enroll`": f"enroll {{}}.db ana {SMALL_IMAGE}",
+    "`verify`": f"verify 0.db ana {LATER}",
+    "`verify`, 1920 x 1080": f"verify 0.db ana {LARGE_LATER}",
+    "`identify`": f"identify 0.db {LATER}",
+    "`gallery list`": "gallery list 0.db",
+    "`gallery calibrate`, 240 images": "gallery calibrate {}.db demo/out",
+    "`gallery remove`": "gallery remove {}.db ana",
+    "`show`": f"show {SMALL_IMAGE}",
+    "`show`, 1920 x 1080": f"show {LARGE_IMAGE}",
+    "`demo`": "demo demo{}",
+}
 
 
-def wall(*command: object) -> float:
-    """The least wall time. A {} in the command is filled with the number of the run."""
+def wall(*command: object, runs: int = RUNS, **environment: str) -> float:
     times = []
-    for run in range(RUNS):
+    for run in range(runs):
         start = time.perf_counter()
         words = [str(word).replace("{}", str(run)) for word in command]
-        subprocess.run(words, check=True, capture_output=True)
+        subprocess.run(words, check=True, capture_output=True, env=os.environ | environment)
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def single_commands(bob: str | None) -> None:
-    small, large = (f"{raw}/001/1/s1_c1_v0.png" for raw in ("few", "large"))
-    later, large_later = small.replace("s1", "s2"), large.replace("s1", "s2")
-    run_command("match", "out", "-m", "curvcode", "--fusion", "sum", "--scores", "scores.csv")
-    for run in range(RUNS):  # a second calibration in one workspace would find its scores
-        shutil.copytree("out", f"out{run}", ignore=shutil.ignore_patterns("roi[23]", "results"))
-    commands = {
-        "`--help`": "--help",
-        "`methods`": "methods",
-        "`enroll`": f"enroll {{}}.db ana {small}",
-        "`verify`": f"verify 0.db ana {later}",
-        "`verify`, 1920 x 1080": f"verify 0.db ana {large_later}",
-        "`identify`": f"identify 0.db {later}",
-        "`gallery list`": "gallery list 0.db",
-        "`gallery calibrate`, 1,008 images": "gallery calibrate {}.db out{}",
-        "`gallery remove`": "gallery remove {}.db ana",
-        "`show`": f"show {small}",
-        "`show`, 1920 x 1080": f"show {large}",
-        "`evaluate`, 28,224 scores": "evaluate scores.csv",
-        "`simulate`, 108 images": "simulate raw{} --fingers 6",
-        "`benchmark`, `lmc` on 1,008 images": "benchmark out -e vpcformer-table-2 -m lmc -o b{}",
-        "`demo`": "demo demo{}",
-    }
-    rows = [["`import fvtoolkit`", wall(sys.executable, "-c", "import fvtoolkit")]]
-    for title, words in commands.items():
-        rows.append([title, wall(sys.executable, "-m", "fvtoolkit", *words.split())])
-    if bob:
-        rows.append(["bob's import", wall(bob, "-c", "import bob.bio.vein.extractor")])
-        rows.append(["bob's help", wall(Path(bob).with_name("bob"), "bio", "pipeline", "--help")])
-    print_table(["Command", "Wall s"], [[name, f"{seconds:.2f}"] for name, seconds in rows])
+def fvtool(words: str, runs: int = RUNS, **environment: str) -> float:
+    return wall(sys.executable, "-m", "fvtoolkit", *words.split(), runs=runs, **environment)
 
 
-def job(raw: str, *options: object, outs: tuple[str, ...] = ("out",), anew: bool = True) -> Steps:
-    """The three commands. With several `outs`, each runs for all of them at once."""
-    for out in outs if anew else ():
-        shutil.rmtree(out, ignore_errors=True)
-    matching = ["match", "{}", "--method", "curvcode", "--fusion", "sum"]
-    steps = []
-    for words in [["preprocess", raw, "{}"], ["templates", "{}"], matching][: 3 - (raw == "one")]:
-        os.sync()  # writing the last step to disk would take a core from this one
-        commands = [[word.format(out) for word in words] for out in outs]
-        with ThreadPoolExecutor() as pool:
-            steps.append(
-                max(r[1:] for r in pool.map(lambda c: run_command(*c, *options), commands))
-            )
-    return steps
-
-
-def whole_jobs() -> None:
-    runs: dict[str, list[Steps]] = {}
-    with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(Path("kernels").absolute())):
-        runs["108, compiling the kernels"] = [job("few")]
-    for _ in range(ROUNDS):
-        for title, raw, options, how in [
-            ("1", "one", [], {}),
-            ("108", "few", [], {}),
-            ("108 of 1920 x 1080", "large", [], {}),
-            ("1,008", "thousand", [], {}),
-            ("10,080", "many", [], {}),
-            ("10,080 again", "many", [], {"anew": False}),
-            ("10,080 on one core", "many", ["--jobs", 1], {}),
-            ("Two such runs at once", "many", ["--jobs", 1], {"outs": ("out", "beside")}),
-        ]:
-            runs.setdefault(title, []).append(job(raw, *options, **how))
-    best = {title: [min(step) for step in zip(*own, strict=True)] for title, own in runs.items()}
-    cells = {title: [f"{s:.1f} s, {peak:.0f} MB" for s, peak in best[title]] for title in best}
-    print_table(["Images", *HEADER], [[title, *cells[title]] for title in cells])
-
-    def ratios(above: str, below: str, factor: float = 1) -> list[str]:
-        return [
-            f"{factor * a[0] / b[0]:.2f}" for a, b in zip(best[above], best[below], strict=True)
-        ]
-
-    rows = [
-        ["Gain from all cores", *ratios("10,080 on one core", "10,080")],
-        ["Gain of two separate runs", *ratios("10,080 on one core", "Two such runs at once", 2)],
-        ["A rerun's share", *ratios("10,080 again", "10,080")],
-        ["Cost of ten times the images", *ratios("10,080", "1,008")],
+def first_runs(name: str, **environment: str) -> list[list]:
+    """Each of the two jobs gets an empty cache of kernels."""
+    caches = ({"NUMBA_CACHE_DIR": str(Path(f"{name}-{n}").absolute())} for n in (1, 2))
+    gallery, demo = (environment | cache for cache in caches)
+    both = fvtool(f"enroll {name}.db ana {SMALL_IMAGE}", 1, **gallery)
+    both += fvtool(f"verify {name}.db ana {LATER}", 1, **gallery)
+    return [
+        [f"First `enroll` and `verify`, {name}", both],
+        [f"First `demo`, {name}", fvtool(f"demo {name}", 1, **demo)],
     ]
-    print_table(["Ratio", *HEADER], rows)
 
 
-def main(bob: str | None) -> None:
-    for name, *database in ("few", 6), ("large", 6, LARGE), ("thousand", 56), ("many", 560):
-        make_database(Path(name), *database)
-    Path("one").mkdir()
-    shutil.copy("few/001/1/s1_c1_v0.png", "one")
-    job("thousand")  # compiles the kernels
-    single_commands(bob)
-    whole_jobs()
+def main(bob: Path | None, earlier: Path | None) -> None:
+    make_database(Path("few"), 6)
+    make_database(Path("large"), 6, LARGE)
+    run_command("demo", "demo")  # compiles the kernels
+    rows = first_runs("now")
+    if earlier:
+        rows += first_runs("earlier", PYTHONPATH=str(earlier))
+    if bob:
+        rows.append(["bob's `--help`", wall(bob.with_name("bob"), "bio", "pipeline", "--help")])
+    rows += [[title, fvtool(words)] for title, words in COMMANDS.items()]
+    print_table(["Command", "Wall s"], [[title, f"{seconds:.2f}"] for title, seconds in rows])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bob", help="a Python that has bob.bio.vein; without it, bob is left out")
-    peer = parser.parse_args().bob
-    peer = peer and str(Path(peer).absolute())
+    parser.add_argument("--bob", type=Path, help="a Python that has bob.bio.vein")
+    parser.add_argument("--earlier", type=Path, help="a checkout of another version, to compare")
+    options = parser.parse_args()
+    peers = [each and each.absolute() for each in (options.bob, options.earlier)]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        main(peer)
+        main(*peers)

@@ -7,12 +7,14 @@ The functions of `pipeline` are the commands: see commands.py. A function withou
 
 import inspect
 import tempfile
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 from inputs import LARGE, SMALL, device_of
 from threadpoolctl import threadpool_limits
 from timing import print_table, seconds_each
@@ -29,6 +31,8 @@ from fvtoolkit.storage.images import encode_png
 PACKAGES = fv, preprocessing, handcrafted, subspace, fusion, evaluation
 PUBLIC = {name: getattr(package, name) for package in PACKAGES for name in package.__all__}
 PUBLIC["write_report"] = write_report
+ELSEWHERE = {"export_model", "watch", "enroll_live", "register"}  # commands.py, reader.py; trivial
+READERS = evaluation.read_scores, pd.read_csv
 Calls = dict[str, tuple]  # each function's arguments, by its name
 
 
@@ -136,7 +140,10 @@ def main(scratch: Path) -> None:
         small, large = (milliseconds(make(size, scratch)) for size in sizes.values())
         print_table(["ms", *sizes], [[f"`{name}`", small[name], large[name]] for name in small])
         untimed -= set(small)
-    assert not untimed, untimed
+    assert not untimed - ELSEWHERE, untimed
+    file = scratch / "scores.csv"
+    times = (min(timeit.repeat(partial(read, file), number=1, repeat=5)) for read in READERS)
+    print_table(["Wall s of `read_scores`", "`pandas.read_csv`"], [[f"{s:.2f}" for s in times]])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """`identify` on large galleries, with the default method and with `curvcode`.
 
-python benchmarks/gallery.py [SIZE]...
+python benchmarks/gallery.py [SIZE]...      (a million templates need 13 GB of temporary disk)
 
 Times are wall times, the best of several, with the file in the page cache. The probe is a
 template, so no time includes preprocessing. Opening is all that the first search takes beyond a
@@ -95,4 +95,4 @@ def main(sizes: list[int], scratch: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main([int(size) for size in sys.argv[1:]] or [10_000, 100_000, 1_000_000], Path(folder))
+        main([int(size) for size in sys.argv[1:]] or [10_000, 100_000], Path(folder))

@@ -6,6 +6,7 @@ With a workspace and trained models, it compares the EER of both ways of extract
 Memory is read from Linux's /proc.
 """
 
+import itertools
 import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -89,7 +90,7 @@ def attention() -> None:
 
     rows = []
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as new:
-        for patch in 16, 8, 4:
+        for patch in 16, 8:
             mask = vein_tokens(1, patch).numpy()
             peaks = [new.submit(attention_megabytes, mask, way).result() for way in (False, True)]
             rows.append([patch, f"{mask.shape[2]:,}", *(f"{peak:,.0f}" for peak in peaks)])
@@ -112,8 +113,9 @@ def plain_extraction(method):
 def extraction() -> None:
     fingers, labels = simulated(16)
     rows = []
-    cases = [(name, "quick") for name in ("rsafvnet", "resnet18", "vit", "vpcformer")]
-    for name, preset in [*cases, *((name, "paper") for name, _ in cases)]:
+    for name, preset in itertools.product(
+        ("rsafvnet", "resnet18", "vpcformer"), ("quick", "paper")
+    ):
         epochs, views = [], len(VIEWS) if method_class(name).multi_view else 1
         settings = read_config(name, preset) | {"pretrained": False, "validation": 0, "epochs": 2}
         settings |= {"views": VIEWS} if views > 1 else {}

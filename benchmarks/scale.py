@@ -1,11 +1,14 @@
-"""The three commands at THUMVFV-3V's size, and the EER of as many scores beside bob.measure.
+"""The three commands on many images, and the EER of many scores beside bob.measure.
 
-python benchmarks/scale.py --bob PATH/TO/BOB/bin/python      (needs 6 GB of temporary disk)
+python benchmarks/scale.py [--fingers 280] [--bob PATH/TO/BOB/bin/python]
 python benchmarks/scale.py --memory 165 660 1320            (only the memory of match)
+
+Each finger has 36 images and needs 9 MB of temporary disk. THUMVFV-3V has 660 such fingers.
 """
 
 import argparse
 import multiprocessing
+import os
 import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -79,21 +82,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bob", help="a Python that has bob.measure; without it, bob is left out")
     parser.add_argument("--memory", type=int, nargs="+", metavar="FINGERS")
+    parser.add_argument("--fingers", type=int, default=280)
     options = parser.parse_args()
     if options.memory:
         return measure_memory(options.memory)
     bob = options.bob
     with tempfile.TemporaryDirectory() as folder:
-        raw, out = Path(folder, "raw"), Path(folder, "out")
-        run_command("simulate", raw, "--fingers", 660, "--captures", 6)
-        steps = {
-            "preprocess, 23,760 images": run_command("preprocess", raw, out),
-            "templates, curvcode": run_command("templates", out, "--method", "curvcode"),
-            "match, 3 x 15.7 million pairs": run_command("match", out, "--fusion", "sum"),
-            "match again": run_command("match", out, "--fusion", "sum"),
-        }
-    rows = [[name, *(f"{each:,.1f}" for each in step)] for name, step in steps.items()]
-    print_table(["Command", "CPU s", "Wall s", "Peak MB of a process"], rows)
+        raw, rows = Path(folder, "raw"), []
+        run_command("simulate", raw, "--fingers", options.fingers, "--captures", 6)
+        for command in (
+            ["preprocess", raw],
+            ["templates", "-m", "curvcode"],
+            ["match", "--fusion", "sum"],
+        ):
+            os.sync()  # writing the last step to disk would take a core from this one
+            _, one_core, _ = run_command(*command, Path(folder, "one"), "--jobs", 1)
+            os.sync()
+            _, wall, peak = run_command(*command, Path(folder, "all"))
+            _, again, _ = run_command(*command, Path(folder, "all"))
+            figures = f"{one_core:.1f}", f"{wall:.1f}", f"{one_core / wall:.2f}", f"{again:.1f}"
+            rows.append([f"`{command[0]}`", *figures, f"{peak:.0f}"])
+    print_table(["Command", "One core, s", "All cores, s", "Gain", "Again, s", "Peak MB"], rows)
 
     if bob:
         rng = np.random.default_rng(0)
