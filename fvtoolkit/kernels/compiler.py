@@ -53,9 +53,14 @@ class Compiler(compiler.Compiler):
         generator = self.state.targetctx.codegen()
         usual, generator._library_class = generator._library_class, _Library
         try:
-            return super().compile_extra(func)
+            compiled = super().compile_extra(func)
         finally:
             generator._library_class = usual
+        result = self.state.targetctx.data_model_manager[compiled.signature.return_type]
+        if result.contains_nrt_meminfo() and not self.state.flags.nrt:
+            # The caller would release a reference that this function has not counted.
+            raise TypeError(f"{func.__name__} is inline, so it cannot return an array.")
+        return compiled
 
 
 class _Library(codegen.JITCodeLibrary):

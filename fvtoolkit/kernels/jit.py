@@ -50,7 +50,7 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile a function as part of the kernels that call it. It cannot allocate arrays."""
+    """Compile a function as part of its callers. It cannot allocate or return an array."""
     # Without Numba's run-time library it counts no references, which halves its code.
     return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
 

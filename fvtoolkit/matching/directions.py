@@ -64,18 +64,15 @@ def _heavy_cells(stack: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _row_from(planes: np.ndarray, y: int, x: int) -> tuple[np.ndarray, np.ndarray]:
-    return planes[0, y, x:], planes[1, y, x:]
-
-
-@kernel
 def _agreement(probe: np.ndarray, reference: np.ndarray, dy: int, dx: int, tolerance: int) -> float:
     """Return the weighted mean agreement at one shift. Codes `tolerance` steps apart score 0."""
     rows, columns = probe.shape[1] - abs(dy), probe.shape[2] - abs(dx)
     agreed = evidence = 0
     for y in range(rows):
-        codes, weights = _row_from(probe, y + max(dy, 0), max(dx, 0))
-        other_codes, other_weights = _row_from(reference, y + max(-dy, 0), max(-dx, 0))
+        row, left = y + max(dy, 0), max(dx, 0)
+        codes, weights = probe[0, row, left:], probe[1, row, left:]
+        row, left = y + max(-dy, 0), max(-dx, 0)
+        other_codes, other_weights = reference[0, row, left:], reference[1, row, left:]
         for x in range(columns):
             turn = int(np.int64(codes[x]) - np.int64(other_codes[x])) % DIRECTIONS
             weight = int(np.int64(weights[x]) * np.int64(other_weights[x]))

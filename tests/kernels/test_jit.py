@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fvtoolkit
-from fvtoolkit.kernels.jit import empty, kernel, zeros
+from fvtoolkit.kernels.jit import empty, inline, kernel, zeros
 
 PACKAGE = Path(fvtoolkit.__file__).parent
 SCRIPT = """
@@ -63,3 +63,9 @@ def test_a_kernel_allocates_as_numpy_does(shape):
     cleared, other = both(shape)
     np.testing.assert_array_equal(cleared, np.zeros(shape, np.uint16), strict=True)
     assert (other.shape, other.dtype) == (cleared.shape, np.float32)
+
+
+def test_an_inline_function_cannot_return_a_view_whose_reference_nobody_has_counted():
+    halves = inline(lambda array: (array[:1], array[1:]))
+    with pytest.raises(TypeError, match="cannot return an array"):
+        kernel(lambda array: len(halves(array)[0]))(np.ones(2))
