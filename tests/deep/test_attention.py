@@ -283,5 +283,8 @@ def test_the_joint_loss_is_softmax_plus_lambda_times_the_centre_loss(loss, weigh
     if "centre" in loss:
         expected += weight * sum(map(math.dist, embeddings, joint.centres[labels])) / 8 / 2  # Eq. 5
     torch.testing.assert_close(
-        network.criterion(embeddings, labels).item(), expected.item(), rtol=1e-5, atol=0
+        network.criterion(embeddings, labels).item(),
+        torch.as_tensor(expected).item(),
+        rtol=1e-5,
+        atol=0,
     )
