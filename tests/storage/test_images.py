@@ -338,3 +338,14 @@ def test_a_stream_is_read_no_further_than_the_limit(monkeypatch):
     with pytest.raises(fv.CaptureError, match="too-large"):
         read_image(stream := Stream(bytes(100_000)))
     assert stream.file.tell() == 6000
+
+
+@pytest.mark.parametrize("columns", [40, 41, 42, 43])  # rows are padded to four bytes
+@pytest.mark.parametrize("top_down", [False, True])
+def test_a_colour_bmp_file_is_read_as_pillow_reads_it(columns, top_down):
+    pixels = np.random.default_rng(0).integers(0, 256, (33, columns, 3), np.uint8)
+    content = bytearray(encoded(Image.fromarray(pixels), "BMP"))
+    content[22:26] = (-33 if top_down else 33).to_bytes(4, "little", signed=True)
+    assert np.array_equal(decoders.decode(bytes(content)), Image.open(io.BytesIO(content)))
+    with pytest.raises(fv.CaptureError, match="cannot decode"):
+        read_image(content[:-9])
