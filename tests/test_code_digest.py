@@ -21,6 +21,9 @@ CODE = {
     "object": "class C:\n def __call__(self, x): return x * self.gain\nf = C()\nf.gain = ?",
     "bound method": "class C:\n def m(self, x): return x * ?\nf = C().m",
     "base class": "class B:\n gain = ?\nclass f(B): pass",
+    "constructor": "class C:\n def __init__(self): self.gain = ?\ndef f(x): return x * C().gain",
+    "many paths": "".join(f"def {g}{n}(): a{n + 1}(b{n + 1})\n" for n in range(40) for g in "ab")
+    + "b40 = ?\nf = a0",
     "property": "class f:\n @property\n def gain(self): return ?",
     "static method": "class f:\n @staticmethod\n def gain(): return ?",
     "cached helper": "@functools.cache\ndef g(): return ?\ndef f(x): return x * g()",

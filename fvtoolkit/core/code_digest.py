@@ -10,6 +10,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespac
 from typing import Any
 
 _PLAIN = str | bytes | int | float | complex | range | slice | PurePath | enum.Enum | None
+_SPECIAL = {"__call__", "__init__", "__post_init__"}
 # These attributes of a method do not affect its templates.
 _DESCRIPTIVE = {"summary", "family", "non_mated", "non_mated_skew", "fusion_weight", "revision"}
 
@@ -19,27 +20,31 @@ def code_digest(owner: object) -> str:
 
     Only the user's own code is followed. The functions and objects of libraries count by name.
     """
-    return hashlib.sha256(repr(_essence(owner, set(), (), given=True)).encode()).hexdigest()[:8]
+    return hashlib.sha256(repr(_essence(owner, set(), {}, given=True)).encode()).hexdigest()[:8]
 
 
-def _essence(value: Any, names: set[str], path: tuple[int, ...], given: bool = False) -> Any:
-    """Describe a value. `names` are those that the code around it uses, and `path` leads to it."""
+def _essence(value: Any, names: set[str], seen: dict[Any, Any], given: bool = False) -> Any:
+    """Describe a value, unless it has been `seen`. The code around it uses these `names`."""
     if isinstance(value, _PLAIN):
         return value
-    if id(value) in path:
-        return "itself"
+    # Of a module, only the parts with those names count.
+    key = id(value), isinstance(value, ModuleType) and frozenset(names)
+    if key in seen:
+        return "item", seen[key][0]
+    seen[key] = len(seen), value  # keeping the value keeps its id from being used again
     if hasattr(type(value), "tobytes"):
         return getattr(value, "shape", None), hashlib.sha256(value.tobytes()).digest()
     if isinstance(value, FunctionType):
         names = set(_names_in(value.__code__))
-    parts = [_essence(part, names, (*path, id(value))) for part in _parts(value, names, given)]
-    return sorted(parts, key=repr) if isinstance(value, Set) else parts
+    if isinstance(value, Set):  # whose order differs from one process to the next
+        return sorted(repr(_essence(each, names, dict(seen))) for each in value)
+    return [_essence(part, names, seen) for part in _parts(value, names, given)]
 
 
 def _parts(value: Any, names: set[str], given: bool) -> list[Any]:
     if isinstance(value, Mapping):
         return list(value.items())
-    if isinstance(value, tuple | list | Set):
+    if isinstance(value, tuple | list):
         return list(value)
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, value.co_consts]
@@ -63,7 +68,7 @@ def _parts(value: Any, names: set[str], given: bool) -> list[Any]:
         return [value.__code__, defaults, cells, _named(value.__globals__, names)]
     if isinstance(value, type):
         written = {key for key in vars(value) if not key.startswith(("__", "_abc"))}
-        return [value.__bases__, _named(vars(value), (written | {"__call__"}) - _DESCRIPTIVE)]
+        return [value.__bases__, _named(vars(value), (written | _SPECIAL) - _DESCRIPTIVE)]
     return [defined, getattr(value, "__dict__", None)]
 
 

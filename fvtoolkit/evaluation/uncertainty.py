@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from fvtoolkit.evaluation.metrics import Performance
 from fvtoolkit.evaluation.pairs import Comparisons, PairScores, Part
@@ -15,6 +14,7 @@ from fvtoolkit.evaluation.pairs import Comparisons, PairScores, Part
 _REPLICATES = 200
 _MAX_SAMPLED_PAIRS = 10_000  # of the mated, and of the non-mated, pairs near the threshold
 _MIN_SUBJECTS = 5
+_WEIGHTS_AT_ONCE = 512  # pairs of subjects
 # The rows of a table share their pairs and their resamples, so the counts are computed only once.
 _pair_counts: weakref.WeakKeyDictionary[Comparisons, np.ndarray] = weakref.WeakKeyDictionary()
 
@@ -69,8 +69,7 @@ def resampled_eers(
         kept = _pick(parts, rng.choice(size, min(size, _MAX_SAMPLED_PAIRS), replace=False))
         values = np.fmax(kept.scores, -np.inf)
         kept = kept.take(np.argsort(values))
-        one, other = pairs.subjects[kept.probes], pairs.subjects[kept.references]
-        weights = draws[:, one] * np.where(one == other, 1, draws[:, other])
+        weights = _weights(draws, pairs.subjects[kept.probes], pairs.subjects[kept.references])
         below = np.pad(weights.cumsum(axis=1), ((0, 0), (1, 0)))
         shares = below * size / max(len(values), 1) / np.maximum(drawn, 1)[:, None]
         rates.append((shares, np.searchsorted(np.sort(values), thresholds)))
@@ -84,14 +83,21 @@ def resampled_eers(
 
 def _count_resampled_pairs(pairs: Comparisons, draws: np.ndarray) -> np.ndarray:
     """Count the mated and the non-mated pairs of each replicate, with shape (2, replicates)."""
-    totals, shape = np.zeros((2, len(draws))), (draws.shape[1],) * 2
+    totals, subjects = np.zeros((2, len(draws))), draws.shape[1]
+    numbers = pairs.subjects.astype(np.min_scalar_type(max(subjects**2, 2**16)))
     for probes, references, mated in pairs.sides():
-        for kind, chosen in enumerate((mated, ~mated)):
-            places = pairs.subjects[probes[chosen]], pairs.subjects[references[chosen]]
-            counts = csr_array((np.ones(len(places[0])), places), shape)
-            totals[kind] += ((draws @ counts) * draws).sum(axis=1)
-            totals[kind] += (draws - draws**2) @ counts.diagonal()
+        both = numbers[probes] * subjects + numbers[references]
+        for total, chosen in zip(totals, (mated, ~mated), strict=True):
+            distinct, counts = np.unique(both[chosen], return_counts=True)
+            for start in range(0, len(counts), _WEIGHTS_AT_ONCE):
+                some = slice(start, start + _WEIGHTS_AT_ONCE)
+                total += _weights(draws, *np.divmod(distinct[some], subjects)) @ counts[some]
     return totals
+
+
+def _weights(draws: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Say how often each replicate holds each pair, given the pairs' two subjects."""
+    return draws[:, one] * np.where(one == other, 1, draws[:, other])
 
 
 def _pick(parts: Iterable[Part], positions: np.ndarray) -> Part:

@@ -21,7 +21,8 @@ class Cache(caching.FunctionCache):
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         # Numba watches only the kernel's own file, but a kernel holds code from others too.
-        self._cache_file._source_stamp = self._cache_file._source_stamp, _last_change()
+        stamp = self._impl.locator.get_source_stamp(), _last_change()
+        self._cache_file = _Files(self._cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import all that it needs for compiling, which takes much longer.
@@ -38,6 +39,20 @@ class Cache(caching.FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk: the compiled kernel works all the same
             super().save_overload(sig, data)
+
+
+class _Files(caching.IndexDataCacheFile):
+    """Labels each file of code with what it was compiled for.
+
+    The index is written first, so after a kill or a race it may point to a file of other code.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (key, self._source_stamp, data))
+
+    def load(self, key: Any) -> Any:
+        *label, data = super().load(key) or [None]
+        return data if label == [key, self._source_stamp] else None
 
 
 @functools.cache

@@ -30,7 +30,7 @@ from fvtoolkit.registry import (
 )
 from fvtoolkit.storage.container import pack, unpack
 from fvtoolkit.storage.files import write_bytes
-from fvtoolkit.storage.images import read_image
+from fvtoolkit.storage.images import read_own_png
 from fvtoolkit.storage.lock import locked
 from fvtoolkit.storage.store import Store, key_of
 
@@ -78,7 +78,7 @@ class Outcome:
         if not roi1.exists():
             raise StorageError(f"{roi1} is missing. Run 'fvtool preprocess' again.")
         return restore_finger(
-            read_image(roi1), self.shaft, self.quality, self.digest, preprocessing
+            read_own_png(roi1), self.shaft, self.quality, self.digest, preprocessing
         )
 
 

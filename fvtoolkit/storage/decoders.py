@@ -10,6 +10,7 @@ import io
 import logging
 import math
 import re
+import struct
 from collections.abc import Callable, Iterator
 
 import cv2
@@ -36,6 +37,7 @@ _CONVERSIONS = {"1": "L", "La": "LA"} | dict.fromkeys(
     ("P", "PA", "RGBa", "CMYK", "YCbCr", "HSV", "LAB"), "RGBA"
 )
 _JPEG_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)  # marker and length
+_PNG_SIZE_AT = 16
 _ZEROED = bytes(64)
 _PNM_HEADER = re.compile(rb"P([56])" + rb"(?:\s|#[^\r\n]*+)++(\d++)" * 3 + rb"\s")
 
@@ -51,6 +53,13 @@ def decode(content: bytes) -> np.ndarray:
             with _refusing_damage(f"{name} file"):
                 return decoder(content)
     raise CaptureError(Failure.UNREADABLE, "not a BMP, PNG, JPEG, PGM, TIFF or WebP image")
+
+
+def decode_own_png(content: bytes) -> np.ndarray:
+    """Decode a PNG file that the toolkit has written, which has no metadata to check or apply."""
+    with _refusing_damage("PNG file"):
+        check_size(*struct.unpack_from(">II", content, _PNG_SIZE_AT)[::-1])
+        return imagecodecs.png_decode(content)
 
 
 def pillow_pixels(picture: Image.Image) -> np.ndarray:

@@ -14,7 +14,13 @@ from PIL import Image
 
 from fvtoolkit.errors import CaptureError, Failure, InputError
 from fvtoolkit.storage.bit_depth import GreyScale, conventional_scale, fitted_scale
-from fvtoolkit.storage.decoders import check_bytes, check_size, decode, pillow_pixels
+from fvtoolkit.storage.decoders import (
+    check_bytes,
+    check_size,
+    decode,
+    decode_own_png,
+    pillow_pixels,
+)
 
 ImageSource = (
     str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
@@ -47,6 +53,12 @@ def read_image(source: ImageSource) -> np.ndarray:
     """
     with naming(source):
         return _as_grey(_pixels(source), fitted_scale)
+
+
+def read_own_png(path: os.PathLike[str]) -> np.ndarray:
+    """Read a grey picture from `encode_png`, more quickly than `read_image` does."""
+    with naming(path):
+        return _as_grey(decode_own_png(_read_path(path)), fitted_scale)
 
 
 def is_single_source(source: object) -> bool:

@@ -53,6 +53,16 @@ def test_a_change_to_any_file_of_kernels_outdates_the_cache(tmp_path):
     assert run(tmp_path) == ["42", "0"]
 
 
+def test_code_that_was_left_from_before_an_edit_is_not_run(tmp_path):
+    run(tmp_path)
+    (file,) = tmp_path.rglob("*.nbc")
+    earlier = file.read_bytes()
+    (tmp_path / "script.py").write_text(SCRIPT.replace("2 * x", "10 * x"))
+    run(tmp_path)
+    file.write_bytes(earlier)  # as if that run had been killed between its two writes
+    assert run(tmp_path) == ["210", "0"]
+
+
 def test_a_program_can_reuse_what_numba_compiled_for_a_kernel(tmp_path):
     assert run(tmp_path, SHARING) == ["3.0", "3.0"]
 
