@@ -47,6 +47,10 @@ class NamedFunction(str):
         return named
 
 
+# The annotation of a setting that takes a function too, instead of the name of a built-in one.
+NameOrFunction = typing.Annotated[str, NamedFunction]
+
+
 def within(lowest: float, highest: float) -> msgspec.Meta:
     """The limits of a numeric setting, both included."""
     return msgspec.Meta(ge=lowest, le=highest)
@@ -71,7 +75,7 @@ def checked(method: Any, name: str, value: Any) -> Any:
         raise unknown(f"setting of {method.name}", name, defaults)
     if value is defaults[name] or isinstance(value, NamedFunction):
         return value
-    if callable(value) and name == "enhancement":
+    if callable(value) and NameOrFunction in _annotations(method, name):
         return NamedFunction.of(value)
     converted = value.tolist() if hasattr(value, "tolist") else value  # from NumPy
     if isinstance(defaults[name], tuple) and isinstance(converted, str | tuple | list):

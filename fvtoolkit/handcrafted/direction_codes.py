@@ -10,6 +10,7 @@ import numpy as np
 
 from fvtoolkit.core.method import Arrays, Method
 from fvtoolkit.core.records import Finger
+from fvtoolkit.core.settings import NameOrFunction
 from fvtoolkit.errors import require_within
 from fvtoolkit.handcrafted.map_scores import Shift, check_search
 from fvtoolkit.handcrafted.vein_maps import MaxShift
@@ -42,7 +43,7 @@ class DirectionMethod(Method):
 
     surface: str = "cylinder"
     max_shift: MaxShift = (31, 23)
-    enhancement: str = "clahe"
+    enhancement: NameOrFunction = "clahe"
 
     @abstractmethod
     def encode(self, cells: np.ndarray) -> Arrays:

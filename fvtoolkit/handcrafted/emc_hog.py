@@ -8,6 +8,7 @@ import numpy as np
 
 from fvtoolkit.core.method import Arrays, Method
 from fvtoolkit.core.records import Finger
+from fvtoolkit.core.settings import NameOrFunction
 from fvtoolkit.handcrafted.emc import enhanced_strength
 from fvtoolkit.handcrafted.hog import gradient_histograms
 from fvtoolkit.handcrafted.inputs import image_and_mask
@@ -48,7 +49,7 @@ class EmcHog(Method):
 
     surface: str = "cylinder"
     sigma: float = 2.0
-    enhancement: str = "clahe"
+    enhancement: NameOrFunction = "clahe"
 
     def describe(self, finger: Finger) -> Arrays:
         image = enhanced_surface(finger, self.surface, self.enhancement)

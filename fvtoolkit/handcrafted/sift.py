@@ -9,7 +9,7 @@ import numpy as np
 
 from fvtoolkit.core.method import Arrays, Method
 from fvtoolkit.core.records import Finger
-from fvtoolkit.core.settings import Role, within
+from fvtoolkit.core.settings import NameOrFunction, Role, within
 from fvtoolkit.kernels.jit import empty, kernel
 from fvtoolkit.preprocessing.enhancement import blurred, enhanced_surface, level_rows
 from fvtoolkit.preprocessing.roi import ROI3_SHAPE
@@ -54,7 +54,7 @@ class Sift(Method):
     non_mated = (0.05, 0.017)
 
     surface: str = "cylinder"
-    enhancement: str = "clahe"
+    enhancement: NameOrFunction = "clahe"
     keypoints: Annotated[int, within(8, 1000)] = 96
     least_similarity: Annotated[float, within(0, 1), Role.MATCHER] = 0.7
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fvtoolkit.core.method import Arrays, Method
 from fvtoolkit.core.records import Finger
-from fvtoolkit.core.settings import Role, within
+from fvtoolkit.core.settings import NameOrFunction, Role, within
 from fvtoolkit.handcrafted.map_scores import miura_scores
 from fvtoolkit.preprocessing.enhancement import enhanced_surface
 from fvtoolkit.preprocessing.quality import unclipped
@@ -56,7 +56,7 @@ class VeinMapMethod(Method):
 
     surface: str = "cylinder"
     max_shift: MaxShift = (31, 23)
-    enhancement: str = "clahe"
+    enhancement: NameOrFunction = "clahe"
 
     @abstractmethod
     def draw(self, finger: Finger) -> np.ndarray:
