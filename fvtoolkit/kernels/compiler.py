@@ -5,6 +5,7 @@ They rest on Numba's internals, and apply only while one of the toolkit's own ke
 
 import contextlib
 import functools
+import types
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,12 @@ class _Library(codegen.JITCodeLibrary):
 
     def _is_called_from_python(self) -> bool:
         return any(each.name.startswith(_WRAPPER) for each in self._final_module.functions)
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        # Numba would set up its passes for each function that is only declared, too.
+        ll_module.data_layout = self._codegen._data_layout
+        defined = [each for each in ll_module.functions if not each.is_declaration]
+        super()._optimize_functions(types.SimpleNamespace(functions=defined))
 
     def _optimize_final_module(self) -> None:
         if self._is_called_from_python():

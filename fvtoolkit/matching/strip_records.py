@@ -9,6 +9,7 @@ lowest plane. Both of a pair lie inside the overlap or both outside, so whatever
 cover adds exactly nothing to the search.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 
 from fvtoolkit.core.template import PackedTemplates
 from fvtoolkit.errors import InputError
-from fvtoolkit.kernels.jit import BYTES, empty, inline, kernel, zeros
+from fvtoolkit.kernels.jit import empty, inline, kernel, round_up, zeros
 
 PLANES = 8
 ROWS, MOST_ROWS, MOST_COLUMNS = 48, 96, 128
@@ -76,39 +77,31 @@ def _fits(rows: Any, columns: Any) -> bool:
     return ROWS <= rows <= MOST_ROWS and 2 <= columns <= MOST_COLUMNS and (rows | columns) % 2 == 0
 
 
-@kernel
 def column_words(signs: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Give the bits of each column, as (bands of 64 rows, planes + 1, padded columns)."""
     rows, columns = valid.shape
-    words = zeros(((rows + 63) // 64, PLANES + 1, (columns + PART - 1) // PART * PART), np.uint64)
-    for plane in range(PLANES + 1):
-        bits = valid if plane == PLANES else signs[plane]
-        for y in range(rows):
-            line, row, place = words[y // 64, plane], bits[y], np.uint64(y % 64)
-            for x in range(columns):
-                line[x] |= np.uint64(row[x]) << place
-    return words
+    bits = np.zeros((PLANES + 1, round_up(columns, PART), round_up(rows, 64)), np.bool_)
+    bits[:PLANES, :columns, :rows], bits[PLANES, :columns, :rows] = signs.swapaxes(1, 2), valid.T
+    return as_words(bits).transpose(2, 0, 1)
 
 
-@kernel
+def as_words(bits: np.ndarray) -> np.ndarray:
+    """Pack the last axis into 64-bit words, from the lowest bit up."""
+    return np.packbits(bits, bitorder="little").view("<u8").reshape(*bits.shape[:-1], -1)
+
+
 def pooled(signs: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Halve the resolution, with the weights 1, 3, 3, 1 on both axes. Invalid cells count as 0."""
-    rows, columns = valid.shape
-    result = empty((PLANES, rows // 2, columns // 2), np.int16)
-    values = zeros((rows + 2, columns + BYTES), np.int16)
-    line = zeros(columns + 2, np.int16)
-    for plane in range(PLANES):
-        for y in range(rows):
-            for x in range(columns):
-                values[y + 1, x] = (2 * signs[plane, y, x] - 1) * valid[y, x]
-        for y in range(rows // 2):
-            a, b, c, d = values[2 * y], values[2 * y + 1], values[2 * y + 2], values[2 * y + 3]
-            for x in range(columns):
-                line[x + 1] = a[x] + 3 * (b[x] + c[x]) + d[x]
-            for x in range(columns // 2):
-                inner = line[2 * x + 1] + line[2 * x + 2]
-                result[plane, y, x] = line[2 * x] + 3 * inner + line[2 * x + 3]
-    return result
+    values = 2 * (signs & valid).view(np.int8) - valid
+    down, along = map(_pooling, valid.shape)
+    return (down @ values.astype(np.float32) @ along.T).astype(np.int16)
+
+
+@functools.cache
+def _pooling(length: int) -> np.ndarray:
+    """Give the matrix that pools an axis of this length."""
+    distances = abs(np.arange(length) - 2 * np.arange(length // 2)[:, None] - 0.5)
+    return np.maximum(4 - 2 * distances, 0).astype(np.float32)
 
 
 @kernel

@@ -26,7 +26,6 @@ from fvtoolkit.kernels.jit import (
     splat,
     store,
     where,
-    zeros,
 )
 from fvtoolkit.matching.correlation import add_four, full_adder
 from fvtoolkit.matching.strip_records import (
@@ -36,6 +35,7 @@ from fvtoolkit.matching.strip_records import (
     MOST_ROWS,
     PLANES,
     ROWS,
+    as_words,
     record_size,
 )
 
@@ -71,6 +71,12 @@ _ACROSS_WEIGHTS = _weights(1 - (abs(np.arange(ACROSS) - ACROSS // 2) - _spare) /
 _ALONG_WEIGHTS = _weights(np.arange(65) / 64)
 
 
+# These make bit b of a reference's row in the table the probe's row `row - 12 + b - 16`.
+_ROW_SHIFTS = np.arange(_TABLE_ROWS, dtype=np.uint64)[:, None] + np.uint64(
+    32 - (_TABLE_ROWS - ROWS // 2) // 2 - ACROSS // 2
+)
+
+
 def make_search() -> Search:
     return Search(
         aligned_zeros((PLANES * _TABLE_ROWS * _PITCH,), np.uint32),
@@ -82,20 +88,12 @@ def make_search() -> Search:
     )
 
 
-@kernel
 def lay_out_probe(search: Search, planes: np.ndarray) -> None:
     """Store the signs of a pooled probe, for every row that a reference can have."""
-    for plane in range(PLANES):
-        words = zeros(MOST_COLUMNS // 2, np.uint64)
-        for y in range(ROWS // 2):
-            for x in range(planes.shape[2]):
-                words[x] |= np.uint64(planes[plane, y, x] > 0) << np.uint64(y + 32)
-        for row in range(_TABLE_ROWS):
-            line = search.table[(plane * _TABLE_ROWS + row) * _PITCH + _MARGIN :]
-            # Bit b is the probe's row `row - 12 + b - 16`.
-            shift = np.uint64(row + 32 - (_TABLE_ROWS - ROWS // 2) // 2 - ACROSS // 2)
-            for x in range(len(words)):
-                line[x] = np.uint32(words[x] >> shift)
+    bits = np.zeros((PLANES, MOST_COLUMNS // 2, 64), np.bool_)
+    bits[:, : planes.shape[2], 32 : 32 + ROWS // 2] = planes.swapaxes(1, 2) > 0
+    table = search.table.reshape(PLANES, _TABLE_ROWS, _PITCH)[..., _MARGIN:]
+    table[..., : bits.shape[1]] = as_words(bits).swapaxes(1, 2) >> _ROW_SHIFTS
 
 
 @inline
