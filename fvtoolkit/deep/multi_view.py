@@ -142,6 +142,8 @@ class Cvr(_SharedBackboneMethod):
     summary = "CVR: views mapped onto canonical ones by optimal transport"
     network = "fvtoolkit.deep.networks.cvr:CanonicalViewNet"
 
+    learning_rate: float = 1e-3
+
 
 @dataclass(frozen=True)
 class Hcan(_SharedBackboneMethod):
@@ -204,3 +206,4 @@ class Ovpt(_SharedBackboneMethod):
     }
 
     kept_views: Annotated[int, within(0, 1000)] = 0
+    learning_rate: float = 2e-3
