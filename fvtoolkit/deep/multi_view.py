@@ -112,6 +112,9 @@ class ViewGcn(_SharedBackboneMethod):
     summary = "view-GCN: graph convolution over the cameras"
     network = "fvtoolkit.deep.networks.view_gcn:ViewGraphNet"
 
+    whitening: bool = True
+    learning_rate: float = 2e-3
+
 
 @dataclass(frozen=True)
 class Cvr(_SharedBackboneMethod):
