@@ -24,6 +24,7 @@ CODE = {
     "constructor": "class C:\n def __init__(self): self.gain = ?\ndef f(x): return x * C().gain",
     "many paths": "".join(f"def {g}{n}(): a{n + 1}(b{n + 1})\n" for n in range(40) for g in "ab")
     + "b40 = ?\nf = a0",
+    "helper class": "class Wavelet:\n family = ?\ndef f(x): return x * Wavelet.family",
     "property": "class f:\n @property\n def gain(self): return ?",
     "static method": "class f:\n @staticmethod\n def gain(): return ?",
     "cached helper": "@functools.cache\ndef g(): return ?\ndef f(x): return x * g()",

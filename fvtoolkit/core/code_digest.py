@@ -68,7 +68,8 @@ def _parts(value: Any, names: set[str], given: bool) -> list[Any]:
         return [value.__code__, defaults, cells, _named(value.__globals__, names)]
     if isinstance(value, type):
         written = {key for key in vars(value) if not key.startswith(("__", "_abc"))}
-        return [value.__bases__, _named(vars(value), (written | _SPECIAL) - _DESCRIPTIVE)]
+        written -= _DESCRIPTIVE if given else set()  # in another class, these may mean anything
+        return [value.__bases__, _named(vars(value), written | _SPECIAL)]
     return [defined, getattr(value, "__dict__", None)]
 
 
