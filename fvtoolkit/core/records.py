@@ -121,6 +121,11 @@ class FingerBoundary:
     tip_odds: float
     hidden: np.ndarray = field(default_factory=lambda: np.zeros((2, 1), np.float32))
 
+    @property
+    def mean_width(self) -> float:
+        """The finger's mean width in pixels, which is 0 if the shaft has no columns."""
+        return float((self.bottom - self.top).sum()) / max(len(self.top), 1)
+
     def visible(self) -> "FingerBoundary":
         """Give the outline of the part of the shaft that lies inside the image."""
         top, bottom = self.top + self.hidden[0], self.bottom - self.hidden[1]

@@ -94,12 +94,12 @@ def read_scores(path: str | Path) -> tuple[Pairs, np.ndarray, int]:
 
 def read_comparisons(path: Path) -> tuple[Pairs, np.ndarray, int, np.ndarray]:
     """Do what `read_scores` does, and add the scores of attacks on the fingers that they copy."""
-    if text_width(path) == 1:
+    if (width := text_width(path)) == 1:
         raise InputError(f"{path} is a plain list of scores, which names no probes or references.")
     try:
-        return _gather(_plain_batches(path), path)
+        return _gather(_plain_batches(path, width), path)
     except NotPlainError:
-        return _gather(_careful_batches(path), path)
+        return _gather(_careful_batches(path, width), path)
 
 
 def _gather(batches: Iterable[_Batch], path: Path) -> tuple[Pairs, np.ndarray, int, np.ndarray]:
@@ -187,9 +187,9 @@ def check_file(path: Path) -> None:
     tables.check_text_file(path, MAX_PAIRS + tables.HEADER_LINES, MAX_BYTES)
 
 
-def _plain_batches(path: Path) -> Iterator[_Batch]:
+def _plain_batches(path: Path, width: int | None) -> Iterator[_Batch]:
     """Read a file as programs write it. Anything unusual raises `NotPlainError`."""
-    parser, width = ScoreParser(), text_width(path)
+    parser = ScoreParser()
     if width is None:
         batches = read_plain_table(path, *_TABLE, undecoded="score")
     else:
@@ -220,7 +220,7 @@ def _plain_scores(cells: Any, parser: ScoreParser, path: Path) -> np.ndarray:
         raise NotPlainError from None
 
 
-def _careful_batches(path: Path) -> Iterator[_Batch]:
+def _careful_batches(path: Path, width: int | None) -> Iterator[_Batch]:
     """Read a file line by line, in any form that a spreadsheet gives it, or say what is wrong."""
     parser = ScoreParser()
 
@@ -231,7 +231,7 @@ def _careful_batches(path: Path) -> Iterator[_Batch]:
             )
         return parser.parse(cells[2], path, line), *cells[:2], *cells[3:]
 
-    if text_width(path) is None:
+    if width is None:
         rows = (parsed(*row) for row in tables.read_table(path, *_TABLE))
     else:
         rows = (parsed(line, _in_table_order(cells)) for line, cells in _words(path))

@@ -84,6 +84,7 @@ def resampled_eers(
 def _count_resampled_pairs(pairs: Comparisons, draws: np.ndarray) -> np.ndarray:
     """Count the mated and the non-mated pairs of each replicate, with shape (2, replicates)."""
     totals, subjects = np.zeros((2, len(draws))), draws.shape[1]
+    # One number stands for a pair of subjects. It has 32 bits if they are enough, to sort quickly.
     numbers = pairs.subjects.astype(np.min_scalar_type(max(subjects**2, 2**16)))
     for probes, references, mated in pairs.sides():
         both = numbers[probes] * subjects + numbers[references]

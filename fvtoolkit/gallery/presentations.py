@@ -102,7 +102,7 @@ def _problem_of(finger: Finger) -> Advice | None:
         return Advice.TOO_DARK
     if finger.quality.saturation > _CLIPPED_SHARE:
         return Advice.TOO_BRIGHT if level > _BRIGHT_LEVEL / 2 else Advice.TOO_DARK
-    short = len(shaft.top) < _LEAST_LENGTH * np.mean(shaft.bottom - shaft.top)
+    short = len(shaft.top) < _LEAST_LENGTH * shaft.mean_width
     return Advice.FURTHER_IN if short else None
 
 

@@ -40,7 +40,7 @@ def pack_strip(code: Mapping[str, np.ndarray]) -> bytes:
     signs, valid = checked_arrays(code)
     head = np.zeros(HEADER + ANCHORS, "<u2")
     head[:3] = *valid.shape, _choose_anchors(pooled(signs, valid), head[HEADER:])
-    return head.tobytes() + column_words(signs, valid).astype("<u8", copy=False).tobytes()
+    return head.tobytes() + column_words(signs, valid).tobytes()
 
 
 def pack_strips(codes: Sequence[Mapping[str, np.ndarray]]) -> PackedTemplates:

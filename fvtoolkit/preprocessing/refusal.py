@@ -53,7 +53,7 @@ def check_cropped(detection: Detection, outline: Outline) -> None:
 
 def check_finger(shaft: FingerBoundary, quality: Quality) -> None:
     """Refuse a finger that is too narrow or too saturated to show veins."""
-    width = float((shaft.bottom - shaft.top).sum()) / max(len(shaft.top), 1)
+    width = shaft.mean_width
     if width < MIN_SIDE / 2:
         raise CaptureError(Failure.TOO_SMALL, f"the finger is {width:.0f} pixels wide")
     if quality.saturation > 0.9:

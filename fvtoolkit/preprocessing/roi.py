@@ -83,8 +83,8 @@ def unroll_columns(
     """Do what `unroll` does, at the given columns, which count from the start of the shaft."""
     if surface not in SURFACES:
         raise unknown("surface", surface, SURFACES)
-    width = float((shaft.bottom - shaft.top).sum()) / len(shaft.top)
-    small, reduction = shrink(roi1, 1.3 * min(len(shaft.top) / len(columns), width / rows))
+    step = min(len(shaft.top) / len(columns), shaft.mean_width / rows)
+    small, reduction = shrink(roi1, 1.3 * step)
     heights = _heights(SURFACES[surface], rows)
     x, y = _sample_points(shaft.left, shaft.top, shaft.bottom, heights, columns, reduction)
     source = small.astype(dtype, copy=False)
